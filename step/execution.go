@@ -1,0 +1,85 @@
+package step
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+)
+
+// An Execution is one start of one step, as its connectors and user code see it.
+type Execution struct {
+	Namespace string
+	JobName   string
+	StepName  string
+	// Dir is where the job's relative paths start.
+	Dir     string
+	RunID   string
+	Attempt int
+	// RunError is the failure that an on_failure step is reacting to.
+	RunError string
+	Params   Params
+	// Partition is set in each partition of a partitioned step.
+	Partition *Partition
+	// Steps holds the steps of this run that have ended.
+	Steps map[string]Summary
+
+	// Context is private to the step, JobContext is shared with later steps, and Result is what the
+	// step reports. All three are saved with each checkpoint.
+	Context, JobContext, Result *Context
+
+	// Appends says that the step adds to the output of earlier runs: it reads a stream, or is a replay.
+	Appends bool
+	// Preview tells a source to leave no trace: nothing that it reads will be written or acked.
+	Preview bool
+
+	emit func(Event)
+}
+
+// A Partition is one value of a partitioned step.
+type Partition struct {
+	// Name is the value as text, and is unique in the step.
+	Name  string
+	Value json.RawMessage
+	// Literal says that the job's author wrote the value, so that it did not come from data.
+	Literal bool
+}
+
+// A Summary is how a step ended.
+type Summary struct {
+	Counts
+	Outcome      string
+	Result       Values
+	LastSequence uint64
+}
+
+// Path resolves a path of the job against its folder.
+func (x *Execution) Path(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(x.Dir, path)
+}
+
+// Notef tells the operator of something that does not fail the step. Secrets are concealed.
+func (x *Execution) Notef(format string, args ...any) {
+	x.event(Event{Kind: Noted, Note: fmt.Sprintf(format, args...)})
+}
+
+func (x *Execution) event(e Event) {
+	if x.emit != nil {
+		x.emit(e)
+	}
+}
+
+type executionKey struct{}
+
+// From returns the execution that a processor or a plain writer is called in, or nil outside one.
+func From(ctx context.Context) *Execution {
+	x, _ := ctx.Value(executionKey{}).(*Execution)
+	return x
+}
+
+func (x *Execution) attach(ctx context.Context) context.Context {
+	return context.WithValue(ctx, executionKey{}, x)
+}
