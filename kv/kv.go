@@ -41,6 +41,19 @@ type Range struct {
 	Reverse bool
 }
 
+// bounds returns the first key that r may hold, and the first beyond it.
+func (r Range) bounds() (low, high string) {
+	low, high = r.Prefix+".", r.Prefix+"/"
+	switch {
+	case r.After == "":
+	case r.Reverse:
+		high = min(high, r.After)
+	default:
+		low = max(low, r.After+"\x00")
+	}
+	return low, high
+}
+
 // A Store is safe for concurrent use. A write that returned is durable, and every later Get sees it.
 // Errors that pass with time are marked as outages; a write that fails with one may have been made.
 type Store interface {

@@ -65,16 +65,20 @@ type Counts struct {
 }
 
 // Plus returns the sum of two counts.
-func (c Counts) Plus(o Counts) Counts {
+func (c Counts) Plus(o Counts) Counts { return c.add(o, 1) }
+
+func (c Counts) minus(o Counts) Counts { return c.add(o, -1) }
+
+func (c Counts) add(o Counts, sign int64) Counts {
 	return Counts{
-		Read:           c.Read + o.Read,
-		Filtered:       c.Filtered + o.Filtered,
-		Written:        c.Written + o.Written,
-		Skipped:        c.Skipped + o.Skipped,
-		ReadSkipped:    c.ReadSkipped + o.ReadSkipped,
-		ProcessSkipped: c.ProcessSkipped + o.ProcessSkipped,
-		WriteSkipped:   c.WriteSkipped + o.WriteSkipped,
-		Commits:        c.Commits + o.Commits,
+		Read:           c.Read + sign*o.Read,
+		Filtered:       c.Filtered + sign*o.Filtered,
+		Written:        c.Written + sign*o.Written,
+		Skipped:        c.Skipped + sign*o.Skipped,
+		ReadSkipped:    c.ReadSkipped + sign*o.ReadSkipped,
+		ProcessSkipped: c.ProcessSkipped + sign*o.ProcessSkipped,
+		WriteSkipped:   c.WriteSkipped + sign*o.WriteSkipped,
+		Commits:        c.Commits + sign*o.Commits,
 	}
 }
 
@@ -122,6 +126,13 @@ func (c Checkpoint) supersedes(kept Checkpoint) bool {
 		return kept.Generation <= c.known || kept.Done && !c.Continuous
 	}
 	return kept.Generation < c.Generation
+}
+
+// MovedTo returns the checkpoint after a seek. Its new generation supersedes what any sink has kept.
+func (c Checkpoint) MovedTo(position Position) Checkpoint {
+	c.follow(Checkpoint{Generation: nextGeneration(c.Generation), Position: position})
+	c.Format, c.Continuous, c.Done = checkpointFormat, true, false
+	return c
 }
 
 // restarted returns the checkpoint of the same run and pass with nothing done yet.

@@ -107,7 +107,8 @@ type Key[T any] string
 // Get returns the value, and whether the context holds a T under this key.
 func (k Key[T]) Get(c *Context) (value T, ok bool) {
 	raw, ok := c.get(string(k))
-	return value, ok && json.Unmarshal(raw, &value) == nil
+	ok = ok && json.Unmarshal(raw, &value) == nil
+	return value, ok
 }
 
 // Set stores the value. It fails if that takes the context past [MaxContextBytes].
@@ -130,6 +131,17 @@ func (c contextChanges) applyTo(cp *Checkpoint) {
 
 func (x *Execution) takeChanges() contextChanges {
 	return contextChanges{x.Context.takeChanges(), x.JobContext.takeChanges(), x.Result.takeChanges()}
+}
+
+// keepContexts returns a function that undoes all writes made through x in the meantime.
+func (x *Execution) keepContexts() (undo func()) {
+	own, job, result := x.Context.Values(), x.JobContext.Values(), x.Result.Values()
+	return func() {
+		x.takeChanges()
+		x.Context.restore(own)
+		x.JobContext.restore(job)
+		x.Result.restore(result)
+	}
 }
 
 // stage returns x with handles of its own on the contexts.

@@ -78,6 +78,14 @@ func markOf(err error) classified {
 	return classified{index: -1}
 }
 
+// shiftBlame turns the index in err from one into items[offset:] to one into items.
+func shiftBlame(err error, offset int) error {
+	if at := markOf(err).index; at >= 0 {
+		return BadAt(offset+at, err)
+	}
+	return err
+}
+
 // A Matcher recognises errors.
 type Matcher func(error) bool
 

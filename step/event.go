@@ -11,6 +11,7 @@ const (
 	RunEnded    EventKind = "run_ended"
 	StepStarted EventKind = "step_started"
 	StepEnded   EventKind = "step_ended"
+	StepOpened  EventKind = "step_opened"  // At the start, and each time that an outage has passed.
 	ItemSkipped EventKind = "item_skipped" // Once its chunk has committed.
 	Retrying    EventKind = "retrying"
 	Noted       EventKind = "noted"
@@ -34,7 +35,7 @@ type Event struct {
 	Job, Run, Step string
 	// Status and Outcome are set for RunEnded and StepEnded.
 	Status, Outcome string
-	// Counts are the step's totals, for CheckpointSaved and StepEnded.
+	// Counts are the step's totals, for StepOpened, CheckpointSaved and StepEnded.
 	Counts Counts
 	// Added is what the commit added to Counts, for CheckpointSaved.
 	Added Counts

@@ -33,7 +33,14 @@ type Execution struct {
 	// Preview tells a source to leave no trace: nothing that it reads will be written or acked.
 	Preview bool
 
-	emit func(Event)
+	// Owner is a random token for this start of the step, with which a sink fences out earlier ones.
+	Owner string
+	// Reopening says that this start has had its sink open before, so that a sink which now holds
+	// another Owner has been taken over.
+	Reopening bool
+
+	emit    func(Event)
+	classOf func(error) Class
 }
 
 // A Partition is one value of a partitioned step.

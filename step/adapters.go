@@ -1,0 +1,151 @@
+package step
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+)
+
+// Range reads the integers from first to last, both included.
+func Range(first, last int) Source[int] {
+	return Indexed(max(last-first+1, 0), func(i int) int { return first + i })
+}
+
+// List reads the given items.
+func List[T any](items ...T) Source[T] {
+	return Indexed(len(items), func(i int) T { return items[i] })
+}
+
+// Indexed reads at(0) to at(count-1), which must be the same on every attempt of a run.
+func Indexed[T any](count int, at func(i int) T) Source[T] { return indexed[T]{count: count, at: at} }
+
+type indexed[T any] struct {
+	count, next int
+	at          func(int) T
+}
+
+func (s indexed[T]) Open(_ context.Context, _ *Execution, from Checkpoint) (_ Reader[T], err error) {
+	s.next, err = countAt(from.Position)
+	return &s, err
+}
+
+func (s *indexed[T]) Read(_ context.Context, limit Limit) (Batch[T], error) {
+	items := make([]T, max(min(limit.Items, s.count-s.next), 0))
+	for i := range items {
+		items[i] = s.at(s.next + i)
+	}
+	s.next += len(items)
+	progress := Progress{Lag: int64(max(s.count-s.next, 0)), Fraction: float64(s.next) / float64(max(s.count, 1))}
+	return Batch[T]{Items: items, End: positionOf(s.next), Last: s.next >= s.count, Progress: progress}, nil
+}
+
+func (s *indexed[T]) Close() error { return nil }
+
+func positionOf(count int) Position { return strconv.AppendInt(nil, int64(count), 10) }
+
+func countAt(position Position) (count int, _ error) {
+	if len(position) > 0 && json.Unmarshal(position, &count) != nil {
+		return 0, errors.New("the step began with another kind of reader: put it back, or abandon the run")
+	}
+	return count, nil
+}
+
+// An ItemReader reads one item a call. It returns [io.EOF] after the last, and a [Bad] error for an
+// item that is unreadable, which it has then passed.
+type ItemReader[T any] interface {
+	Read(ctx context.Context) (T, error)
+	Close() error
+}
+
+// OneByOne makes a source of an ItemReader, which must give the same items each time it is opened. To
+// resume, it reads past the items that are committed.
+func OneByOne[T any](open func(ctx context.Context, x *Execution) (ItemReader[T], error)) Source[T] {
+	return oneByOne[T](open)
+}
+
+type oneByOne[T any] func(context.Context, *Execution) (ItemReader[T], error)
+
+func (open oneByOne[T]) Open(ctx context.Context, x *Execution, from Checkpoint) (Reader[T], error) {
+	committed, err := countAt(from.Position)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := open(ctx, x)
+	if err != nil {
+		return nil, err
+	}
+	return &itemBatcher[T]{ItemReader: reader, x: x, committed: committed}, nil
+}
+
+type itemBatcher[T any] struct {
+	ItemReader[T]
+	x               *Execution
+	committed, read int
+}
+
+func (r *itemBatcher[T]) Read(ctx context.Context, limit Limit) (Batch[T], error) {
+	if err := r.passCommitted(ctx); err != nil {
+		return Batch[T]{}, err
+	}
+	room := min(limit.Items, 1<<16)
+	b := Batch[T]{Items: make([]T, 0, room), Sequences: make([]uint64, 0, room)}
+	for !b.Last && !limit.Reached(len(b.Items), len(b.Bad), 0) {
+		item, err := r.ItemReader.Read(ctx)
+		switch {
+		case err == nil:
+			r.read++
+			b.Items, b.Sequences = append(b.Items, item), append(b.Sequences, uint64(r.read))
+		case errors.Is(err, io.EOF):
+			b.Last = true
+		case r.x.classOf(err) == ClassBad:
+			r.read++
+			b.Bad = append(b.Bad, Skipped{Origin: Origin{Where: fmt.Sprintf("item %d", r.read), Sequence: uint64(r.read)}, Err: err})
+		default:
+			return Batch[T]{}, fmt.Errorf("item %d: %w", r.read+1, err)
+		}
+	}
+	b.End = positionOf(r.read)
+	return b, nil
+}
+
+func (r *itemBatcher[T]) passCommitted(ctx context.Context) error {
+	if r.read >= r.committed {
+		return nil
+	}
+	// What the reader writes to the contexts on its way is in the checkpoint already.
+	defer r.x.keepContexts()()
+	for ; r.read < r.committed; r.read++ {
+		_, err := r.ItemReader.Read(ctx)
+		if errors.Is(err, io.EOF) {
+			return fmt.Errorf("the input ends after %d items, but %d are committed: restore it, or abandon the run", r.read, r.committed)
+		}
+		if err != nil && r.x.classOf(err) != ClassBad {
+			return err
+		}
+	}
+	return nil
+}
+
+// WriteFunc makes a sink of a function that writes a slice, all of it or none. After a [Bad] error it is
+// called with smaller slices. It is at least once: a chunk whose checkpoint was not saved comes again.
+func WriteFunc[T any](write func(ctx context.Context, items []T) error) Sink[T] {
+	return plainSink[T]{write: write}
+}
+
+type plainSink[T any] struct {
+	nothingToCommit
+	write func(context.Context, []T) error
+}
+
+func (s plainSink[T]) Open(_ context.Context, _ *Execution, saved Checkpoint) (Writer[T], Checkpoint, error) {
+	return s, saved, nil
+}
+
+func (s plainSink[T]) Encode(items []T, _ []uint64) (Write, error) {
+	return func(ctx context.Context, from, to int) error {
+		return shiftBlame(s.write(ctx, items[from:to]), from)
+	}, nil
+}
