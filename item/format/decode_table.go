@@ -1,0 +1,189 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/batchd/batchd/internal/suggest"
+	"github.com/batchd/batchd/item"
+)
+
+// A table is the state of a decoder of CSV or TSV.
+type table struct {
+	*splitter
+	shape *item.Shape
+	// columns has an entry for each name of the shape.
+	columns []column
+	// notedQuotes keeps a file to one note about rows inside quotes.
+	notedQuotes bool
+}
+
+type column struct {
+	cell  int
+	parse parser // Nil for text.
+}
+
+// bindColumns matches the names in the options to those of the file.
+func (d *Decoder) bindColumns() error {
+	names := d.layout.Names
+	d.table = table{splitter: newSplitter(d.layout.Separator, d.options, len(names))}
+	if len(names) == 0 {
+		return nil // The file is empty.
+	}
+	cells, err := indexNames(names)
+	if err != nil {
+		return fmt.Errorf("header: %w: rename one, or name the columns with header: false, columns and first_line", err)
+	}
+	if len(d.options.Columns) > 0 {
+		names = d.options.Columns
+	}
+	d.table.shape = &item.Shape{Names: names, Untyped: true}
+	for _, name := range names {
+		cell, ok := cells[nameKey(name)]
+		if !ok {
+			return fmt.Errorf("columns: the header has no column %q%s; if the file has no header, set header: false",
+				name, suggest.Hint(name, d.layout.Names))
+		}
+		d.table.columns = append(d.table.columns, column{cell: cell})
+	}
+	places, _ := indexNames(names) // Both the header and the columns are known to be distinct.
+	for _, name := range d.typed {
+		place, ok := places[nameKey(name)]
+		if !ok {
+			return fmt.Errorf("types: there is no column %q%s", name, suggest.Hint(name, names))
+		}
+		d.table.columns[place].parse = d.parser(d.options.Types[name])
+	}
+	return nil
+}
+
+// peekRow splits the next row and leaves it in the input.
+func (d *Decoder) peekRow(s *splitter) (span, error) {
+	for {
+		if d.in.done() {
+			return span{}, io.EOF
+		}
+		if row, ok := s.split(d.in.rest, d.in.ended); ok {
+			return row, nil
+		}
+		if err := d.in.more(); errors.Is(err, errTooLarge) {
+			if row, ok := firstLine(d.in.rest, false, errLongQuote); ok {
+				return row, nil
+			}
+			return span{}, err
+		} else if err != nil {
+			return span{}, err
+		}
+	}
+}
+
+var errLongQuote = fmt.Errorf("a quote opens a cell and is not closed within the limit of %d MiB for one item: "+
+	"close it, or set quotes: false if quotes are plain text in this file", item.MaxBytes>>20)
+
+func (d *Decoder) nextRow(r *Record) error {
+	for {
+		row, err := d.peekRow(d.table.splitter)
+		if err != nil {
+			return err
+		}
+		r.Data, r.Line, r.Err = d.in.rest[:row.size], d.in.line, row.err
+		d.in.take(row.next, row.lines)
+		switch {
+		case row.blank:
+			continue
+		case row.err != nil:
+			return nil
+		case row.lines > 1:
+			d.noteRowsInQuotes(r, row.lines)
+		}
+		if !d.totalsRow(d.table.cells) {
+			return nil
+		}
+		if d.layout.Totals, err = d.onlyBlanksFollow(); err != nil || !d.layout.Totals || d.options.Totals != "skip" {
+			return err
+		}
+	}
+}
+
+// noteRowsInQuotes tells of two stray quotes that pair up in one column. That is valid CSV, and only
+// shows in that each line between them has the separators of a row.
+func (d *Decoder) noteRowsInQuotes(r *Record, lines int64) {
+	perRow := int64(d.layout.Cells - 1)
+	if !d.table.notedQuotes && perRow > 0 && lines > 2 && int64(strings.Count(r.Data, d.layout.Separator)) == lines*perRow {
+		d.table.notedQuotes = true
+		d.source.Notef("%s lines %d to %d are quoted as one row, though each looks like a row: "+
+			"if quotes are plain text in this file, set quotes: false", d.source.Name, r.Line, r.Line+lines-1)
+	}
+}
+
+// totalsRow recognises the row that a spreadsheet sums a table up in: a label, numbers and gaps.
+func (d *Decoder) totalsRow(cells []string) bool {
+	label := cells[0]
+	if len(label) < len("sum") || len(label) > len("grand total:") || label[0] <= '9' || !slices.Contains(cells, "") {
+		return false
+	}
+	labels := []string{"total", "totals", "grand total", "sum", "summe", "gesamt", "합계", "合計", "合计"}
+	label = strings.TrimSuffix(label, ":")
+	return d.options.Totals != "keep" &&
+		slices.ContainsFunc(labels, func(l string) bool { return len(l) == len(label) && strings.EqualFold(l, label) }) &&
+		!slices.ContainsFunc(cells[1:], func(cell string) bool { return cell != "" && !looksNumeric(cell) })
+}
+
+func (d *Decoder) onlyBlanksFollow() (bool, error) {
+	err := d.in.hold(sampleBytes)
+	return d.in.ended && strings.Trim(d.in.rest, d.layout.Separator+" \t\r\n") == "", err
+}
+
+func (d *Decoder) rowItem(_ string, meta *item.Meta) (item.Item, error) {
+	t := &d.table
+	if len(t.cells) != d.layout.Cells || d.layout.Cells != len(d.layout.Names) {
+		if err := d.layout.checkWidth(t.cells); err != nil {
+			return item.Item{}, err
+		}
+	}
+	if d.layout.Totals && d.options.Totals != "keep" {
+		return item.Item{}, errors.New("the last row looks like a row of totals: " +
+			"set totals: skip to leave it out, or totals: keep if it is data")
+	}
+	values := d.values.take(len(t.columns))
+	for i, c := range t.columns {
+		cell := t.cells[c.cell]
+		switch {
+		case slices.Contains(d.options.Nulls, cell):
+		case c.parse == nil:
+			values[i] = item.Text(cell)
+		default:
+			var err error
+			if values[i], err = c.parse.read(cell); err != nil {
+				return item.Item{}, fmt.Errorf("column %s: %w", t.shape.Names[i], err)
+			}
+		}
+	}
+	return item.Row(t.shape, values, meta), nil
+}
+
+// checkWidth lets rows end in separators only as the file's other rows do. An empty cell too many in a
+// single row may as well come from an unquoted separator, which has moved the cells after it.
+func (l *Layout) checkWidth(cells []string) error {
+	columns, filled := len(l.Names), len(withoutEmptyEnd(cells))
+	switch {
+	case len(cells) == l.Cells && filled <= columns, len(cells) == columns && filled == columns:
+		return nil
+	case len(cells) > maxColumns:
+		return fmt.Errorf("the row has more cells than the limit of %d", maxColumns)
+	case filled > columns || len(cells) > l.Cells:
+		return fmt.Errorf("the row has %d cells for %d columns: a cell that holds %q needs quotes",
+			len(cells), columns, l.Separator)
+	}
+	return fmt.Errorf("the row has only %d of %d cells, separated by %q", len(cells), l.Cells, l.Separator)
+}
+
+func withoutEmptyEnd(cells []string) []string {
+	for len(cells) > 0 && cells[len(cells)-1] == "" {
+		cells = cells[:len(cells)-1]
+	}
+	return cells
+}
