@@ -31,6 +31,12 @@ func (v Value) eachElement(yield func(Value) bool) {
 // Field returns an object's value for a name, and whether it has one. It takes time in proportion to
 // the object's size: to read several, use [Value.Fields] or a [Selector].
 func (v Value) Field(name string) (value Value, ok bool) {
+	if v.form == formRow {
+		if i := v.row().shape.Index(name); i >= 0 {
+			return v.row().values[i], true
+		}
+		return Value{}, false
+	}
 	v.eachMember(func(n string, member Value) bool {
 		if n == name {
 			value, ok = member, true

@@ -18,17 +18,6 @@ const (
 	MaxDepth = 128
 )
 
-// A Shape names the values of a row. Rows share it by pointer, so that a writer can work out its
-// columns once per shape. The names are distinct, and it must not change once a row uses it.
-type Shape struct {
-	Names []string
-	// Declared says that the job's author wrote the names.
-	Declared bool
-	// Untyped says that text came from cells with no type, as in CSV: empty text is then null to a
-	// column that is not text.
-	Untyped bool
-}
-
 // Meta says where an item came from: a message or a line of a file.
 type Meta struct {
 	Subject  string

@@ -102,6 +102,14 @@ func (s *Selection) Read(it Item) {
 
 func (s *Selection) findColumns(shape *Shape) {
 	s.shape, s.columns = shape, s.columns[:0]
+	if shape.Untyped {
+		for _, child := range s.root.children {
+			if i := shape.Index(child.name); i >= 0 {
+				s.columns = append(s.columns, column{i, child})
+			}
+		}
+		return
+	}
 	for i, name := range shape.Names {
 		if child := s.root.child(name); child != nil {
 			s.columns = append(s.columns, column{i, child})

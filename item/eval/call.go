@@ -133,6 +133,7 @@ func (c *compiler) callNode(n *ast.CallNode) node {
 func (c *compiler) call(at ast.Node, name string, args []ast.Node) node {
 	if name == "now" {
 		c.checkCount(at, name, function{}, len(args))
+		c.varies = true
 		return node{origin: fromRun, eval: func(*frame) (item.Value, error) { return item.Time(time.Now().UTC()), nil }}
 	}
 	if p, ok := predicates[name]; ok {

@@ -30,6 +30,7 @@ type compiler struct {
 	source string
 	base   int // The offset of source in its template.
 	nodes  int
+	varies bool
 	scope  []local
 	// err is the first mistake. The walk goes on after it with null in the place of what was wrong.
 	err *Error
@@ -62,7 +63,7 @@ func newCompiler(x *step.Execution, perItem bool) *compiler {
 }
 
 func (c *compiler) compile(source string, base int) (*expression, error) {
-	c.source, c.base, c.nodes, c.err = source, base, 0, nil
+	c.source, c.base, c.nodes, c.varies, c.err = source, base, 0, false, nil
 	if strings.TrimSpace(source) == "" {
 		return nil, &Error{base, "the expression is empty"}
 	}
@@ -76,7 +77,7 @@ func (c *compiler) compile(source string, base int) (*expression, error) {
 		return nil, c.err
 	}
 	label := shorten(strings.Join(strings.Fields(source), " "))
-	return &expression{node: root, label: label, perItem: c.names.Item, usesEnv: len(c.env) > envBefore}, nil
+	return &expression{node: root, label: label, perItem: c.names.Item, usesEnv: len(c.env) > envBefore, varies: c.varies}, nil
 }
 
 func (c *compiler) syntaxError(err error) error {

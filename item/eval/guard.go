@@ -36,6 +36,9 @@ func (u Use) appendValue(dst []byte, v item.Value, o origin) ([]byte, error) {
 	if isNull(v) && u != AsText && u != AsHeader {
 		return nil, errors.New("the value is null: give it a default with ??")
 	}
+	if u == AsURL && !u.guards(o) && (o&fromTime != 0 || v.Kind() == item.KindTime) {
+		return append(dst, strings.ReplaceAll(escapeURL(v.String()), "%2F", "/")...), nil // An offset has a +.
+	}
 	if !u.guards(o) {
 		return v.AppendText(dst), nil
 	}
@@ -54,10 +57,13 @@ func (u Use) appendValue(dst []byte, v item.Value, o origin) ([]byte, error) {
 			return nil, refuse("%s cannot be part of a header: data may hold no line break or control character", v)
 		}
 	case AsURL:
-		text = strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
+		text = escapeURL(text)
 	}
 	return append(dst, text...), nil
 }
+
+// escapeURL escapes text for any part of a URL.
+func escapeURL(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 func breaksSubject(r rune) bool {
 	return r == '*' || r == '>' || unicode.IsSpace(r) || unicode.IsControl(r)

@@ -53,19 +53,20 @@ func (ls *layouts) of(f *frame, from item.Shape) *layout {
 }
 
 func newLayout(from item.Shape, added []string) *layout {
-	names := make([]string, len(from.Names), len(from.Names)+len(added))
+	names := make([]string, len(from.Names))
 	for i, name := range from.Names {
 		names[i] = strings.Clone(name) // A name inside a document would keep all of it in memory.
 	}
 	from.Names = names
 	shape := from
+	shape.Names = slices.Clone(names)
 	l := &layout{from: from, shape: &shape}
 	for _, name := range added {
-		place := slices.Index(shape.Names, name)
-		if place < 0 {
-			place, shape.Names = len(shape.Names), append(shape.Names, name)
+		place := from.Index(name)
+		if place < 0 || from.Names[place] != name && (slices.Contains(added, from.Names[place]) || slices.Contains(l.places, place)) {
+			place, shape.Names = len(shape.Names), append(shape.Names, "")
 		}
-		l.places = append(l.places, place)
+		shape.Names[place], l.places = name, append(l.places, place)
 	}
 	return l
 }

@@ -245,11 +245,14 @@ func fromPairs(args []item.Value) (item.Value, error) {
 }
 
 func omit(args []item.Value) (item.Value, error) {
-	shape := &item.Shape{}
+	shape := &item.Shape{Untyped: isUntyped(item.New(args[0], nil))}
 	var values []item.Value
 	for name, v := range args[0].Fields() {
-		if !slices.ContainsFunc(args[1:], func(omitted item.Value) bool { return omitted.String() == name }) {
-			shape.Names, values = append(shape.Names, name), append(values, v)
+		shape.Names, values = append(shape.Names, name), append(values, v)
+	}
+	for _, name := range args[1:] {
+		if i := shape.Index(name.String()); i >= 0 {
+			shape.Names, values = slices.Delete(shape.Names, i, i+1), slices.Delete(values, i, i+1)
 		}
 	}
 	return item.Object(shape, values), nil

@@ -59,6 +59,7 @@ type expression struct {
 	label   string
 	perItem bool
 	usesEnv bool
+	varies  bool // It uses item, meta or now().
 }
 
 func (e *expression) value(f *frame) (item.Value, error) {

@@ -65,6 +65,23 @@ type Renderer struct {
 type hole struct {
 	before string
 	*expression
+	// settled says that no item changes the hole, and that text is what fills it.
+	settled bool
+	text    string
+}
+
+func (h *hole) fill(dst []byte, f *frame, use Use) ([]byte, error) {
+	if h.settled {
+		return append(dst, h.text...), nil
+	}
+	v, err := h.value(f)
+	if err != nil {
+		return nil, err
+	}
+	if dst, err = use.appendValue(dst, v, h.origin); err != nil {
+		return nil, h.blame(err)
+	}
+	return dst, nil
 }
 
 func (t Template) renderer(c *compiler, use Use) (*Renderer, error) {
@@ -90,7 +107,7 @@ func (t Template) renderer(c *compiler, use Use) (*Renderer, error) {
 		if e.label = "${" + e.label + "}"; use == AsSQL && e.origin&untrusted != 0 {
 			return nil, &Error{at - len("${"), e.label + " would put data into SQL: write $1 in its place, and pass the value in args"}
 		}
-		r.holes, r.tail = append(r.holes, hole{r.tail, e}), ""
+		r.holes, r.tail = append(r.holes, hole{before: r.tail, expression: e}), ""
 		at += length + len("}")
 	}
 }
@@ -125,15 +142,20 @@ func (t Template) prepare(c *compiler, use Use) (*Renderer, error) {
 	if err != nil {
 		return nil, err
 	}
-	constant := true
-	for _, h := range r.holes {
-		constant = constant && h.constant
-		if h.constant {
-			h.perItem = false
-			if _, err := use.appendValue(nil, h.fixed, h.origin); err != nil {
-				return nil, h.blame(err)
-			}
+	f, constant := r.frames.load(item.Item{}), true
+	defer r.frames.release(f)
+	for i := range r.holes {
+		h := &r.holes[i]
+		if h.varies {
+			constant = false
+			continue
 		}
+		h.perItem = false
+		text, err := h.fill(nil, f, use)
+		if err != nil {
+			return nil, err
+		}
+		h.settled, h.text = true, string(text)
 	}
 	if constant {
 		if r.text, err = r.Render(item.Item{}); err != nil {
@@ -142,6 +164,31 @@ func (t Template) prepare(c *compiler, use Use) (*Renderer, error) {
 	}
 	r.constant = constant
 	return r, nil
+}
+
+// Mask returns the rendering with mask in the place of each ${EXPR} that uses item, meta or now().
+func (r *Renderer) Mask(mask string) string {
+	var b strings.Builder
+	for _, h := range r.holes {
+		b.WriteString(h.before)
+		if h.settled {
+			b.WriteString(h.text)
+		} else {
+			b.WriteString(mask)
+		}
+	}
+	return b.String() + r.tail
+}
+
+// Prefix returns the rendering up to the first ${EXPR} that [Renderer.Mask] would replace.
+func (r *Renderer) Prefix() string {
+	prefix := ""
+	for _, h := range r.holes {
+		if prefix += h.before + h.text; !h.settled {
+			return prefix
+		}
+	}
+	return prefix + r.tail
 }
 
 // Constant returns the text of a template that is the same for every item.
@@ -155,15 +202,12 @@ func (r *Renderer) Render(it item.Item) (string, error) {
 	f := r.frames.load(it)
 	defer r.frames.release(f)
 	text, spans := f.text[:0], make([][2]int, 0, 8)
-	for _, h := range r.holes {
-		v, err := h.value(f)
-		if err != nil {
+	for i := range r.holes {
+		h := &r.holes[i]
+		start := len(text) + len(h.before)
+		var err error
+		if text, err = h.fill(append(text, h.before...), f, r.use); err != nil {
 			return "", err
-		}
-		text = append(text, h.before...)
-		start := len(text)
-		if text, err = r.use.appendValue(text, v, h.origin); err != nil {
-			return "", h.blame(err)
 		}
 		spans = append(spans, [2]int{start, len(text)})
 	}

@@ -68,6 +68,7 @@ func (c *compiler) variable(id *ast.IdentifierNode, p path, guarded bool) (node,
 		if !c.names.Item {
 			return c.fail(id, "there is no %s here: this is worked out once, not for each item", id.Value), nil
 		}
+		c.varies = true
 		if id.Value == "item" {
 			return c.itemField(p), nil
 		}
