@@ -1,0 +1,102 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A Spec describes a stream that a job needs.
+type Spec struct {
+	Subjects  []string      `yaml:"subjects" as:"subject" required:"true" doc:"The subjects that the stream stores. They may have wildcards."`
+	Replicas  int           `yaml:"replicas" default:"1" doc:"The number of copies in a cluster, up to 5."`
+	Retention string        `yaml:"retention" enum:"limits,interest,workqueue" default:"limits" doc:"When a message is removed: at the stream's limits, once every consumer has acked it, or once one has."`
+	MaxAge    time.Duration `yaml:"max_age" doc:"Messages older than this are removed. The default is no limit."`
+	MaxBytes  int64         `yaml:"max_bytes" unit:"bytes" doc:"At this size a limits stream drops its oldest messages, and the other kinds refuse new ones. The default is no limit."`
+}
+
+// Validate checks the settings, with no I/O.
+func (s Spec) Validate() error {
+	_, err := s.config("")
+	return err
+}
+
+func (s Spec) config(name string) (jetstream.StreamConfig, error) {
+	config := jetstream.StreamConfig{
+		Name: name, Subjects: s.Subjects, Replicas: s.Replicas, MaxAge: s.MaxAge, MaxBytes: s.MaxBytes,
+		AllowAtomicPublish: true, AllowBatchPublish: true,
+	}
+	// The oldest message of the other two kinds is one that nobody has handled yet.
+	switch cmp.Or(s.Retention, "limits") {
+	case "limits":
+	case "interest":
+		config.Retention, config.Discard = jetstream.InterestPolicy, jetstream.DiscardNew
+	case "workqueue":
+		config.Retention, config.Discard = jetstream.WorkQueuePolicy, jetstream.DiscardNew
+	default:
+		return config, fmt.Errorf("retention %q is not limits, interest or workqueue", s.Retention)
+	}
+	switch {
+	case len(s.Subjects) == 0:
+		return config, errors.New("subjects is empty: list what the stream stores, such as orders.>")
+	case s.Replicas < 0 || s.Replicas > 5:
+		return config, fmt.Errorf("replicas is %d: it must be from 1 to 5", s.Replicas)
+	case s.MaxAge < 0 || s.MaxBytes < 0:
+		return config, errors.New("max_age and max_bytes cannot be negative: leave them out for no limit")
+	}
+	for _, subject := range s.Subjects {
+		if err := checkPublishFilter(subject); err != nil {
+			return config, err
+		}
+	}
+	return config, nil
+}
+
+// Declare creates a stream if there is none of that name. An existing stream is never changed.
+func Declare(ctx context.Context, client *Client, name string, spec Spec) error {
+	if err := declare(ctx, client, name, spec); err != nil {
+		return fmt.Errorf("stream %s: %w", name, Classify(err))
+	}
+	return nil
+}
+
+func declare(ctx context.Context, client *Client, name string, spec Spec) error {
+	config, err := spec.config(name)
+	if err != nil {
+		return err
+	}
+	js, err := client.JetStream(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err = js.Stream(ctx, name); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	// Servers from 2.12 refuse a setting that they do not know, and earlier ones ignore it.
+	const unknownSetting, subjectsOverlap, notClustered = 10025, 10065, 10074
+	_, err = js.CreateStream(ctx, config)
+	if declareErrorCode(err) == unknownSetting {
+		config.AllowBatchPublish = false
+		_, err = js.CreateStream(ctx, config)
+	}
+	switch declareErrorCode(err) {
+	case jetstream.JSErrCodeStreamNameInUse: // Another process was quicker.
+		return nil
+	case subjectsOverlap:
+		return fmt.Errorf("%w (a subject can be in one stream only: use that stream, or narrow the subjects)", err)
+	case notClustered:
+		return fmt.Errorf("%w (leave replicas out, or use a NATS cluster)", err)
+	}
+	return err
+}
+
+func declareErrorCode(err error) jetstream.ErrorCode {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return api.ErrorCode
+	}
+	return 0
+}

@@ -1,0 +1,109 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// publishOverhead is the most that a publisher's own headers add to a message.
+const publishOverhead = 256
+
+// A destination is the one stream that stores what a publisher sends.
+type destination struct {
+	js     jetstream.JetStream
+	stream jetstream.Stream
+	*jetstream.StreamInfo
+	// room is the size of the largest message, not counting publishOverhead.
+	room int
+}
+
+// findDestination returns the stream that stores subjects, which may have wildcards.
+func findDestination(ctx context.Context, client *Client, subjects string) (*destination, error) {
+	js, err := client.JetStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	lister := js.StreamNames(ctx, jetstream.WithStreamListSubject(subjects))
+	for name := range lister.Name() {
+		names = append(names, name)
+	}
+	switch {
+	case lister.Err() != nil:
+		return nil, Classify(fmt.Errorf("find the stream of %s: %w", subjects, lister.Err()))
+	case len(names) == 0:
+		return nil, noDestination(subjects)
+	case len(names) > 1:
+		return nil, fmt.Errorf("subjects %s are stored by several streams (%s) and a step works on one: "+
+			"use a step for each stream, or one stream for all", subjects, strings.Join(names, ", "))
+	}
+	d := &destination{js: js}
+	if err := d.load(ctx, names[0]); err != nil {
+		return nil, err
+	}
+	if d.Config.NoAck {
+		return nil, fmt.Errorf("stream %s does not acknowledge messages, so none could be known to be stored: "+
+			"turn off its no_ack", names[0])
+	}
+	room := js.Conn().MaxPayload()
+	for _, limit := range []int64{int64(d.Config.MaxMsgSize), d.Config.MaxBytes} {
+		if limit > 0 {
+			room = min(room, limit)
+		}
+	}
+	d.room = int(room) - publishOverhead
+	return d, nil
+}
+
+// load reads the stream's settings and state.
+func (d *destination) load(ctx context.Context, name string) error {
+	stream, err := d.js.Stream(ctx, name)
+	if err != nil {
+		return Classify(fmt.Errorf("stream %s: %w", name, err))
+	}
+	d.stream, d.StreamInfo = stream, stream.CachedInfo()
+	d.Config.AllowDirect = false // In the handle's own copy: its gets then go to the leader, which is never stale.
+	return nil
+}
+
+func noDestination(subject string) error {
+	return fmt.Errorf("no stream stores subject %.200s: list it under streams: in a job file, "+
+		"or create one with `nats stream add`", subject)
+}
+
+// keepsHistory reports whether messages stay after they have been read, so that a writer can find its own.
+func (d *destination) keepsHistory() bool { return d.Config.Retention == jetstream.LimitsPolicy }
+
+func (d *destination) replicated() bool { return d.Config.Replicas > 1 }
+
+// checkSubject refuses a subject that the stream would not store.
+func (d *destination) checkSubject(subject string) error {
+	if err := checkPublishSubject(subject); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(d.Config.Subjects, func(filter string) bool { return publishesWithin(subject, filter) }) {
+		return noDestination(subject)
+	}
+	return nil
+}
+
+// checkSize refuses a message that the server would.
+func (d *destination) checkSize(m *outgoing) error {
+	switch size := m.size(); {
+	case size > d.room:
+		return d.tooLarge()
+	case size-len(m.data) > math.MaxUint16-publishOverhead:
+		return fmt.Errorf("headers of %d bytes are over the limit of %d", size-len(m.data), math.MaxUint16-publishOverhead)
+	}
+	return nil
+}
+
+func (d *destination) tooLarge() error {
+	return fmt.Errorf("the message is larger than the %d bytes that stream %s takes: raise the server's "+
+		"max_payload or the stream's size limits", max(d.room, 0), d.Config.Name)
+}
