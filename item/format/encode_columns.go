@@ -50,8 +50,9 @@ func (c *columnSet) find(name string, shape *item.Shape) int {
 	if shape == nil || !shape.Untyped {
 		return -1
 	}
+	folded := item.FoldName(name)
 	return slices.IndexFunc(c.names, func(column string) bool {
-		return strings.EqualFold(strings.ReplaceAll(column, " ", "_"), strings.ReplaceAll(name, " ", "_")) && !slices.Contains(shape.Names, column)
+		return item.FoldName(column) == folded && !slices.Contains(shape.Names, column)
 	})
 }
 

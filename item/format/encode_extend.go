@@ -70,10 +70,21 @@ func (e *Encoder) pack(lead, records []byte) ([]byte, error) {
 }
 
 // FindEnding examines a file that is to be extended. A compressed file is read through, which also
-// shows that it was not cut short.
-func (e *Encoder) FindEnding(file *io.SectionReader) (Ending, error) {
-	if file.Size() == 0 {
+// shows that it was not cut short, but for its first known bytes if an Extend left it at that size.
+func (e *Encoder) FindEnding(file *io.SectionReader, known int64) (Ending, error) {
+	switch size := file.Size(); {
+	case size == 0:
 		return Ending{}, nil
+	case e.style.Compression == Uncompressed || known == 0 || known > size:
+	case known == size:
+		tail, err := e.packedTail()
+		return Ending{Tail: tail, begun: true}, err
+	case e.Tail() == nil:
+		at, err := e.FindEnding(io.NewSectionReader(file, known, size-known), 0)
+		if err == nil { // Otherwise it is another file by now.
+			at.begun = true
+			return at, nil
+		}
 	}
 	last, err := e.style.lastBytes(file)
 	switch {
