@@ -2,9 +2,9 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -22,33 +22,29 @@ type destination struct {
 	room int
 }
 
-// findDestination returns the stream that stores subjects, which may have wildcards.
-func findDestination(ctx context.Context, client *Client, subjects string) (*destination, error) {
+// findDestination returns the named stream, or with no name the one that stores subjects, which may have
+// wildcards.
+func findDestination(ctx context.Context, client *Client, name, subjects string) (*destination, error) {
 	js, err := client.JetStream(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var names []string
-	lister := js.StreamNames(ctx, jetstream.WithStreamListSubject(subjects))
-	for name := range lister.Name() {
-		names = append(names, name)
-	}
-	switch {
-	case lister.Err() != nil:
-		return nil, Classify(fmt.Errorf("find the stream of %s: %w", subjects, lister.Err()))
-	case len(names) == 0:
-		return nil, noDestination(subjects)
-	case len(names) > 1:
-		return nil, fmt.Errorf("subjects %s are stored by several streams (%s) and a step works on one: "+
-			"use a step for each stream, or one stream for all", subjects, strings.Join(names, ", "))
+	if name == "" {
+		switch names, err := streamsMeeting(ctx, js, subjects); {
+		case err != nil:
+			return nil, Classify(fmt.Errorf("find the stream of %s: %w", subjects, err))
+		case len(names) == 0:
+			return nil, noDestination(subjects)
+		case len(names) > 1:
+			return nil, fmt.Errorf("subjects %s are stored by several streams (%s) and a step works on one: "+
+				"name it with stream, or use a step for each", subjects, strings.Join(names, ", "))
+		default:
+			name = names[0]
+		}
 	}
 	d := &destination{js: js}
-	if err := d.load(ctx, names[0]); err != nil {
+	if err := d.load(ctx, name); err != nil {
 		return nil, err
-	}
-	if d.Config.NoAck {
-		return nil, fmt.Errorf("stream %s does not acknowledge messages, so none could be known to be stored: "+
-			"turn off its no_ack", names[0])
 	}
 	room := js.Conn().MaxPayload()
 	for _, limit := range []int64{int64(d.Config.MaxMsgSize), d.Config.MaxBytes} {
@@ -63,6 +59,9 @@ func findDestination(ctx context.Context, client *Client, subjects string) (*des
 // load reads the stream's settings and state.
 func (d *destination) load(ctx context.Context, name string) error {
 	stream, err := d.js.Stream(ctx, name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("there is no stream %s: check the name, or list it under streams: in a job file", name)
+	}
 	if err != nil {
 		return Classify(fmt.Errorf("stream %s: %w", name, err))
 	}
@@ -86,10 +85,15 @@ func (d *destination) checkSubject(subject string) error {
 	if err := checkPublishSubject(subject); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(d.Config.Subjects, func(filter string) bool { return publishesWithin(subject, filter) }) {
-		return noDestination(subject)
+	if !anyFilterCovers(d.Config.Subjects, subject) {
+		return d.outside(subject)
 	}
 	return nil
+}
+
+func (d *destination) outside(subject string) error {
+	return fmt.Errorf("stream %s stores %s and not subject %.200s: change the subject, or add it to the stream",
+		d.Config.Name, strings.Join(d.Config.Subjects, ", "), subject)
 }
 
 // checkSize refuses a message that the server would.

@@ -39,23 +39,6 @@ func checkPublishFilter(subject string) error {
 	return fmt.Errorf("subject %.100q %s", subject, problem)
 }
 
-// publishesWithin reports whether a subject with no wildcards matches a filter.
-func publishesWithin(subject, filter string) bool {
-	for {
-		token, subjectRest, subjectGoesOn := strings.Cut(subject, ".")
-		want, filterRest, filterGoesOn := strings.Cut(filter, ".")
-		switch {
-		case want == ">":
-			return true
-		case want != "*" && want != token:
-			return false
-		case !subjectGoesOn || !filterGoesOn:
-			return subjectGoesOn == filterGoesOn
-		}
-		subject, filter = subjectRest, filterRest
-	}
-}
-
 // checkPublishHeader refuses what cannot be the name of a header.
 func checkPublishHeader(name string) error {
 	illegal := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }

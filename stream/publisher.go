@@ -78,7 +78,7 @@ func openPublisher(ctx context.Context, client *Client, subject string) (*publis
 	if err := checkPublishSubject(subject); err != nil {
 		return nil, err
 	}
-	to, err := findDestination(ctx, client, subject)
+	to, err := findDestination(ctx, client, "", subject)
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +86,10 @@ func openPublisher(ctx context.Context, client *Client, subject string) (*publis
 }
 
 func newPublisher(to *destination) (*publisher, error) {
+	if to.Config.NoAck {
+		return nil, fmt.Errorf("stream %s does not acknowledge messages, so none could be known to be stored: "+
+			"turn off its no_ack", to.Config.Name)
+	}
 	conn := to.js.Conn()
 	p := &publisher{
 		to: to, conn: conn, reconnects: conn.Stats().Reconnects, oldError: conn.LastError(), inbox: conn.NewInbox(),

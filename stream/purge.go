@@ -36,7 +36,7 @@ func (p Purge) Call(ctx context.Context, _ *step.Execution) (step.Repeat, error)
 	if err := p.Validate(); err != nil || *p.Through == 0 { // To the server, no sequence means everything.
 		return step.Finished, err
 	}
-	from, err := p.find(ctx)
+	from, err := findDestination(ctx, p.NATS, p.Stream, p.Subject)
 	if err != nil {
 		return step.Finished, err
 	}
@@ -54,16 +54,4 @@ func (p Purge) Call(ctx context.Context, _ *step.Execution) (step.Repeat, error)
 		return step.Finished, Classify(fmt.Errorf("purge stream %s: %w", from.Config.Name, err))
 	}
 	return step.Finished, nil
-}
-
-func (p Purge) find(ctx context.Context) (*destination, error) {
-	if p.Stream == "" {
-		return findDestination(ctx, p.NATS, p.Subject)
-	}
-	js, err := p.NATS.JetStream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	named := &destination{js: js}
-	return named, named.load(ctx, p.Stream)
 }
