@@ -36,8 +36,8 @@ type Layout struct {
 	Cells int `json:"cells,omitempty"`
 	// DecimalComma says that the file may write decimal commas, so that 1.234 may be a thousand and more.
 	DecimalComma bool `json:"decimal_comma,omitempty"`
-	// Totals says that the record at hand is the last, and looks like a sum of the others.
-	Totals bool `json:"totals,omitempty"`
+	// Legend is "units" or "totals" if the record at hand looks like such a row, and not like data.
+	Legend string `json:"legend,omitempty"`
 }
 
 // A Mark is a place between two records. The zero Mark is the start of the file.
@@ -76,7 +76,9 @@ type Decoder struct {
 	values  slab[item.Value]
 
 	table table
-	json  jsonState
+	// unitsLine is the line of a row of units, or 0.
+	unitsLine int64
+	json      jsonState
 }
 
 // Open returns a decoder of the records after from, which is a Mark of the same file.
@@ -119,9 +121,7 @@ func (d *Decoder) start() error {
 			"or set encoding if it is UTF-16 with no byte order mark")
 	}
 	if d.layout.Format == CSV || d.layout.Format == TSV {
-		if err := d.readHead(); err != nil {
-			return err
-		}
+		return d.readHead()
 	}
 	return d.bind()
 }
@@ -218,9 +218,6 @@ func (d *Decoder) Offset() int64 { return d.in.offset }
 
 // Layout returns what [Decoding.Decode] needs to read the last record again.
 func (d *Decoder) Layout() Layout { return d.layout }
-
-// AtTotals reports whether the last record is a row of totals, which has a Layout of its own.
-func (d *Decoder) AtTotals() bool { return d.layout.Totals }
 
 // Close closes the file. Items stay valid.
 func (d *Decoder) Close() {

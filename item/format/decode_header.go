@@ -27,27 +27,37 @@ func (d *Decoder) readHead() error {
 		}
 	}
 	top, err := d.findTop(separators)
-	d.layout.Separator = separators[0]
-	if err != nil || len(top.rows) == 0 {
+	if err != nil {
 		return err
 	}
-	d.layout.Separator = top.separator
-	first, body := top.rows[top.first], top.rows[top.first:]
-	if top.first > 0 {
-		d.source.Notef("%s: the header is on line %d, and the text above it is passed over",
-			d.source.Name, d.in.line+first.line)
+	if len(top.rows) == 0 {
+		d.layout.Separator = separators[0]
+		return d.bind()
 	}
+	d.layout.Separator = top.separator
+	return d.takeHeader(top)
+}
+
+func (d *Decoder) takeHeader(top sample) (err error) {
+	sampleLine, first, body := d.in.line, top.rows[top.first], top.rows[top.first:]
 	d.in.take(first.offset, first.line)
+	if top.first > 0 {
+		d.source.Notef("%s: the header is on line %d, and the text above it is passed over", d.source.Name, d.in.line)
+	}
 	if d.layout.Names, err = d.namesOf(first); err != nil {
 		return err
 	}
 	if !d.options.NoHeader {
-		d.in.take(first.next, first.lines)
-		body = body[1:]
+		if body = body[1:]; isUnitsRow(body) {
+			d.unitsLine = sampleLine + body[0].line
+		}
 	}
 	d.layout.Cells = usualWidth(body, len(d.layout.Names))
 	d.layout.DecimalComma = d.mayWriteDecimalCommas(body)
-	return nil
+	if err = d.bind(); err == nil && !d.options.NoHeader {
+		d.in.take(first.next, first.lines)
+	}
+	return err
 }
 
 // takeSeparatorLine returns the separators that the file may use, the likeliest first. It takes the line
@@ -142,9 +152,7 @@ func cleanName(name string) string {
 }
 
 // nameKey is the same for all the ways of typing one name.
-func nameKey(name string) string {
-	return strings.ReplaceAll(strings.ToLower(cleanName(name)), " ", "_")
-}
+func nameKey(name string) string { return item.FoldName(cleanName(name)) }
 
 // indexNames returns the place of each name by its key.
 func indexNames(names []string) (map[string]int, error) {

@@ -33,8 +33,9 @@ type DecodeOptions struct {
 	FirstLine int
 	// Columns picks columns of the header or, with NoHeader, names them all.
 	Columns []string
-	// Totals is refuse, skip or keep: what to do with a last row that looks like a sum of the others.
-	Totals                     string
+	// Units and Totals are refuse, skip or keep: what to do with a first row that looks like the units of
+	// the columns, and with a last row that looks like their sums.
+	Units, Totals              string
 	NoHeader, NoQuotes, NoTrim bool
 }
 
@@ -52,6 +53,7 @@ func (o DecodeOptions) Compile() (*Decoding, error) {
 	err := cmp.Or(
 		oneOf("decimal", o.Decimal, ".", ","),
 		oneOf("date_order", o.DateOrder, "dmy", "mdy", "ymd"),
+		oneOf("units", o.Units, "refuse", "skip", "keep"),
 		oneOf("totals", o.Totals, "refuse", "skip", "keep"),
 		d.checkNames(), d.setSeparator(), d.setEncoding(),
 	)

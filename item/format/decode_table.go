@@ -91,6 +91,7 @@ func (d *Decoder) nextRow(r *Record) error {
 		}
 		r.Data, r.Line, r.Err = d.in.rest[:row.size], d.in.line, row.err
 		d.in.take(row.next, row.lines)
+		d.layout.Legend = ""
 		switch {
 		case row.blank:
 			continue
@@ -99,10 +100,7 @@ func (d *Decoder) nextRow(r *Record) error {
 		case row.lines > 1:
 			d.noteRowsInQuotes(r, row.lines)
 		}
-		if !d.totalsRow(d.table.cells) {
-			return nil
-		}
-		if d.layout.Totals, err = d.onlyBlanksFollow(); err != nil || !d.layout.Totals || d.options.Totals != "skip" {
+		if d.layout.Legend, err = d.legendOf(r); err != nil || d.layout.Legend == "" || d.legendRule() != "skip" {
 			return err
 		}
 	}
@@ -119,24 +117,6 @@ func (d *Decoder) noteRowsInQuotes(r *Record, lines int64) {
 	}
 }
 
-// totalsRow recognises the row that a spreadsheet sums a table up in: a label, numbers and gaps.
-func (d *Decoder) totalsRow(cells []string) bool {
-	label := cells[0]
-	if len(label) < len("sum") || len(label) > len("grand total:") || label[0] <= '9' || !slices.Contains(cells, "") {
-		return false
-	}
-	labels := []string{"total", "totals", "grand total", "sum", "summe", "gesamt", "합계", "合計", "合计"}
-	label = strings.TrimSuffix(label, ":")
-	return d.options.Totals != "keep" &&
-		slices.ContainsFunc(labels, func(l string) bool { return len(l) == len(label) && strings.EqualFold(l, label) }) &&
-		!slices.ContainsFunc(cells[1:], func(cell string) bool { return cell != "" && !looksNumeric(cell) })
-}
-
-func (d *Decoder) onlyBlanksFollow() (bool, error) {
-	err := d.in.hold(sampleBytes)
-	return d.in.ended && strings.Trim(d.in.rest, d.layout.Separator+" \t\r\n") == "", err
-}
-
 func (d *Decoder) rowItem(_ string, meta *item.Meta) (item.Item, error) {
 	t := &d.table
 	if len(t.cells) != d.layout.Cells || d.layout.Cells != len(d.layout.Names) {
@@ -144,9 +124,9 @@ func (d *Decoder) rowItem(_ string, meta *item.Meta) (item.Item, error) {
 			return item.Item{}, err
 		}
 	}
-	if d.layout.Totals && d.options.Totals != "keep" {
-		return item.Item{}, errors.New("the last row looks like a row of totals: " +
-			"set totals: skip to leave it out, or totals: keep if it is data")
+	if legend := d.layout.Legend; legend != "" && d.legendRule() != "keep" {
+		return item.Item{}, fmt.Errorf("this looks like a row of %[1]s: set %[1]s: skip to leave it out, "+
+			"or %[1]s: keep if it is data", legend)
 	}
 	values := d.values.take(len(t.columns))
 	for i, c := range t.columns {

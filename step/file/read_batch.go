@@ -66,6 +66,9 @@ func (r *fileReader) Read(ctx context.Context, limit step.Limit) (step.Batch[ite
 	for full := false; r.err == nil && !full; r.err = r.advance() {
 		origin := recordOrigin{r.ahead.Data, r.ahead.Line, r.place}
 		if r.ahead.Err != nil {
+			if r.decoder.Layout().Legend != "" {
+				origin.place = r.newPlace()
+			}
 			batch.Bad = append(batch.Bad, step.Skipped{Origin: origin.origin(), Err: step.Bad(r.ahead.Err)})
 		} else {
 			batch.Items, origins = append(batch.Items, r.ahead.Item), append(origins, origin)
@@ -97,11 +100,7 @@ func (r *fileReader) advance() error {
 				return err
 			}
 		}
-		err := r.decoder.Next(&r.ahead)
-		if err == nil && r.decoder.AtTotals() {
-			return r.setPlace()
-		}
-		if err != io.EOF {
+		if err := r.decoder.Next(&r.ahead); err != io.EOF {
 			return err
 		}
 		r.decoder.Close()
@@ -129,14 +128,13 @@ func (r *fileReader) openNext() error {
 	if r.decoder, err = r.decoding.Open(source, from); err != nil {
 		return err
 	}
-	r.counted = r.decoder.Offset()
-	return r.setPlace()
+	r.counted, r.place = r.decoder.Offset(), r.newPlace()
+	return nil
 }
 
-func (r *fileReader) setPlace() error {
-	layout, err := json.Marshal(r.decoder.Layout())
-	r.place = &recordPlace{r.inputs.unread[0].name, layout}
-	return err
+func (r *fileReader) newPlace() *recordPlace {
+	layout, _ := json.Marshal(r.decoder.Layout()) // It holds nothing that JSON lacks.
+	return &recordPlace{r.inputs.unread[0].name, layout}
 }
 
 func (r *fileReader) Close() error {
