@@ -41,7 +41,7 @@ func readValue(s string, i int, layout int32) (Value, int) {
 		return Value{}, i + len("null")
 	}
 	end := i + 1
-	for end < len(s) && s[end] > ',' && s[end]|0x20 != '}' { // Up to a space, a comma, ] or }.
+	for end < len(s) && s[end] > ' ' && s[end] != ',' && s[end]|0x20 != '}' { // Up to a space, a comma, ] or }.
 		end++
 	}
 	return spanning(formDigits, s[i:end], 0), end

@@ -125,15 +125,41 @@ func (s *Selection) store(field *selected, v Value) {
 }
 
 func (s *Selection) readFields(parent *selected, object Value) {
-	object.eachMember(func(name string, v Value) bool {
-		if child := parent.child(name); child != nil {
-			if s.Found[child.slot] {
-				s.forget(child)
-			}
+	if object.form == formJSONObject {
+		s.readJSON(parent, object.span(), 0, object.aux)
+		return
+	}
+	for _, child := range parent.children {
+		if v, ok := object.Field(child.name); ok {
 			s.store(child, v)
 		}
-		return true
-	})
+	}
+}
+
+// readJSON reads the object that starts at i and returns its end, so that nested objects are not
+// scanned again for each level of a path.
+func (s *Selection) readJSON(parent *selected, doc string, i int, layout int32) int {
+	i, more := nextEntry(doc, i+1)
+	for ; more; i, more = nextEntry(doc, i) {
+		name, start := readName(doc, i)
+		child := parent.child(name)
+		if child == nil {
+			_, i = readValue(doc, start, layout)
+			continue
+		}
+		if s.Found[child.slot] {
+			s.forget(child)
+		}
+		var v Value
+		if child.children != nil && doc[start] == '{' {
+			i = s.readJSON(child, doc, start, layout)
+			v = containerValue(doc[start:i], layout)
+		} else {
+			v, i = readValue(doc, start, layout)
+		}
+		s.Values[child.slot], s.Found[child.slot] = v, true
+	}
+	return i
 }
 
 // forget drops what was found inside the earlier value of a repeated name.
