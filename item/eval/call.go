@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -44,7 +45,15 @@ var (
 	}
 )
 
-// whole reads an argument of wholeType.
+// optional returns an argument, or null if it was left out.
+func optional(args []item.Value, i int) item.Value {
+	if i < len(args) {
+		return args[i]
+	}
+	return item.Value{}
+}
+
+// whole reads an argument of wholeType, and null as 0.
 func whole(v item.Value) int64 {
 	n, _, _ := v.Decimal()
 	return n
@@ -101,7 +110,7 @@ func withSetting[T any](index int, parse func(item.Value) (T, error), do func([]
 			}
 			var err error
 			if setting, err = parse(n.fixed); err != nil {
-				return nil, fmt.Errorf("%s", explain(err, n.origin&fromEnv != 0))
+				return nil, errors.New(explain(err, n.origin&fromEnv != 0))
 			}
 		}
 		return func(args []item.Value) (item.Value, error) { return do(args, setting) }, nil

@@ -45,13 +45,7 @@ var numberFunctions = map[string]function{
 func first(args []item.Value) (item.Value, error) { return args[0], nil }
 
 func rounder(mode apd.Rounder) operation {
-	return func(args []item.Value) (item.Value, error) {
-		var places int64
-		if len(args) > 1 {
-			places = whole(args[1])
-		}
-		return rounded(args[0], places, mode)
-	}
+	return func(args []item.Value) (item.Value, error) { return rounded(args[0], whole(optional(args, 1)), mode) }
 }
 
 // isBlank reports whether v is text with nothing in it, which a cast reads as null, like an empty cell.

@@ -3,6 +3,7 @@ package eval
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -91,6 +92,7 @@ func (c *compiler) syntaxError(err error) error {
 	case strings.HasPrefix(strings.TrimSpace(c.source), "${"):
 		at, message = strings.Index(c.source, "${"), "this is already an expression: write it without ${ and }"
 	case strings.HasPrefix(message, "invalid integer literal"):
+		at = len(strings.TrimRight(strings.TrimRight(c.source[:at], " "), "0123456789_")) // The parser is past it.
 		message = `this number is too long for a literal: write it as number("…")`
 	case message == "unexpected token EOF":
 		message = "the expression ends too soon"
@@ -145,7 +147,7 @@ func (c *compiler) walk(tree ast.Node) node {
 	case *ast.PointerNode:
 		return c.pointer(n)
 	case *ast.SliceNode:
-		return c.apply(n, slice, c.walk(n.Node), c.walkOr(n.From, item.Int(0)), c.walkOr(n.To, item.Int(item.MaxBytes)))
+		return c.apply(n, slice, c.walk(n.Node), c.walkOr(n.From, item.Int(0)), c.walkOr(n.To, item.Int(math.MaxInt64)))
 	case *ast.UnaryNode:
 		return c.apply(n, unaryOperators[n.Operator], c.walk(n.Node))
 	case *ast.BinaryNode:

@@ -108,3 +108,6 @@ func (p *Program) Test(it item.Item) (bool, error) {
 	p.frames.release(f)
 	return ok, err
 }
+
+// Unseen names the fields that the expression uses but that no item has had, as [Pipeline.Unseen] does.
+func (p *Program) Unseen() []string { return p.frames.unseen() }

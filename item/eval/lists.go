@@ -19,7 +19,7 @@ var listFunctions = map[string]function{
 	"last":  takes(func(args []item.Value) (item.Value, error) { return member(args[0], item.Int(-1)) }, listType),
 	"get":   takes(func(args []item.Value) (item.Value, error) { return member(args[0], args[1]) }, anyType, anyType),
 	"sort": takes(func(args []item.Value) (item.Value, error) {
-		return sortBy(elements(args[0]), elements(args[0]), args[1:])
+		return sortBy(elements(args[0]), elements(args[0]), optional(args, 1))
 	}, listType, orderType).withOptional(1),
 	"reverse": takes(func(args []item.Value) (item.Value, error) {
 		values := elements(args[0])
@@ -166,10 +166,10 @@ func orderType(v item.Value) (item.Value, error) {
 	return v, nil
 }
 
-// sortBy orders values by their keys, stably and with nulls last. order is empty or holds an orderType.
-func sortBy(values, keys, order []item.Value) (item.Value, error) {
+// sortBy orders values by their keys, stably and with nulls last.
+func sortBy(values, keys []item.Value, order item.Value) (item.Value, error) {
 	sign := 1
-	if len(order) > 0 && order[0].String() == "desc" {
+	if order.String() == "desc" {
 		sign = -1
 	}
 	places := make([]int, len(values))

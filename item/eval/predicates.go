@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/expr-lang/expr/ast"
@@ -14,8 +15,8 @@ type predicate struct {
 	condition bool
 	// nullIsEmpty says that null stands for an empty list. Otherwise the result for it is null.
 	nullIsEmpty bool
-	// reduce gets each element with the expression's value for it, and the arguments that follow.
-	reduce func(each iter.Seq2[item.Value, item.Value], more []item.Value) (item.Value, error)
+	// reduce gets each element with the expression's value for it, and sortBy's last argument.
+	reduce func(each pairs, order item.Value) (item.Value, error)
 }
 
 type pairs = iter.Seq2[item.Value, item.Value]
@@ -33,54 +34,63 @@ var predicates = map[string]predicate{
 }
 
 func (c *compiler) predicate(at ast.Node, p predicate, args []ast.Node) node {
-	list := c.walk(args[0])
+	l := &loop{predicate: p, list: c.walk(args[0]), order: constant(item.Value{}, 0)}
 	outer := len(c.scope)
-	elementSlot, indexSlot := c.declare("#", list.origin), c.declare("#index", list.origin)
-	body, _ := c.local("#")
+	l.elementSlot, l.indexSlot = c.declare("#", l.list.origin), c.declare("#index", l.list.origin)
+	l.body, _ = c.local("#")
 	if len(args) > 1 {
-		body = c.walk(args[1].(*ast.PredicateNode).Node)
+		l.body = c.walk(args[1].(*ast.PredicateNode).Node)
 	}
 	c.scope = c.scope[:outer]
-	order := constant(item.Value{}, 0)
 	if len(args) > 2 {
-		order = c.invoke(at, takes(first, orderType), c.walkAll(args[2:]))
+		l.order = c.invoke(at, takes(first, orderType), c.walkAll(args[2:]))
 	}
-	return node{origin: list.origin | body.origin | order.origin, eval: func(f *frame) (item.Value, error) {
-		values, err := list.eval(f)
-		if err != nil || isNull(values) && !p.nullIsEmpty {
-			return values, err
+	return node{origin: l.list.origin | l.body.origin | l.order.origin, eval: l.eval}
+}
+
+// A loop is one call of a predicate.
+type loop struct {
+	predicate
+	list, body, order      node
+	elementSlot, indexSlot int
+}
+
+func (l *loop) eval(f *frame) (item.Value, error) {
+	list, err := l.list.eval(f)
+	if err == nil && !isNull(list) {
+		err = listType.check(list)
+	}
+	if err != nil || isNull(list) && !l.nullIsEmpty {
+		return item.Value{}, err
+	}
+	order, err := l.order.eval(f)
+	if err != nil {
+		return order, err
+	}
+	var failure error
+	result, err := l.reduce(func(yield func(element, result item.Value) bool) { failure = l.run(f, list, yield) }, order)
+	return result, cmp.Or(failure, err)
+}
+
+func (l *loop) run(f *frame, list item.Value, yield func(element, result item.Value) bool) error {
+	var index int64
+	for element := range list.Elements() {
+		f.locals[l.elementSlot], f.locals[l.indexSlot] = element, item.Int(index)
+		index++
+		v, err := l.body.eval(f)
+		if err == nil && l.condition {
+			_, err = truth(v)
 		}
-		direction, failure := order.eval(f)
-		if failure == nil && !isNull(values) {
-			failure = listType.check(values)
+		if err != nil || !yield(element, v) {
+			return err
 		}
-		result, err := p.reduce(func(yield func(element, result item.Value) bool) {
-			var index int64
-			for element := range values.Elements() {
-				var v item.Value
-				f.locals[elementSlot], f.locals[indexSlot] = element, item.Int(index)
-				index++
-				if failure == nil {
-					v, failure = body.eval(f)
-				}
-				if failure == nil && p.condition {
-					_, failure = truth(v)
-				}
-				if failure != nil || !yield(element, v) {
-					return
-				}
-			}
-		}, []item.Value{direction})
-		if failure != nil {
-			return item.Value{}, failure
-		}
-		return result, err
-	}}
+	}
+	return nil
 }
 
 // quantifier gives the verdict as soon as a condition has the sought value, and else its opposite.
 func quantifier(sought, verdict bool) predicate {
-	return predicate{condition: true, nullIsEmpty: true, reduce: func(each pairs, _ []item.Value) (item.Value, error) {
+	return predicate{condition: true, nullIsEmpty: true, reduce: func(each pairs, _ item.Value) (item.Value, error) {
 		for _, holds := range each {
 			if holds.Bool() == sought {
 				return item.Bool(verdict), nil
@@ -90,7 +100,7 @@ func quantifier(sought, verdict bool) predicate {
 	}}
 }
 
-func countTrue(each pairs, _ []item.Value) (item.Value, error) {
+func countTrue(each pairs, _ item.Value) (item.Value, error) {
 	var n int64
 	for _, holds := range each {
 		if holds.Bool() {
@@ -100,7 +110,7 @@ func countTrue(each pairs, _ []item.Value) (item.Value, error) {
 	return item.Int(n), nil
 }
 
-func filterList(each pairs, _ []item.Value) (item.Value, error) {
+func filterList(each pairs, _ item.Value) (item.Value, error) {
 	var kept []item.Value
 	for element, holds := range each {
 		if holds.Bool() {
@@ -110,7 +120,7 @@ func filterList(each pairs, _ []item.Value) (item.Value, error) {
 	return item.List(kept), nil
 }
 
-func findFirst(each pairs, _ []item.Value) (item.Value, error) {
+func findFirst(each pairs, _ item.Value) (item.Value, error) {
 	for element, holds := range each {
 		if holds.Bool() {
 			return element, nil
@@ -119,7 +129,7 @@ func findFirst(each pairs, _ []item.Value) (item.Value, error) {
 	return item.Value{}, nil
 }
 
-func mapList(each pairs, _ []item.Value) (item.Value, error) {
+func mapList(each pairs, _ item.Value) (item.Value, error) {
 	var results []item.Value
 	for _, result := range each {
 		results = append(results, result)
@@ -128,7 +138,7 @@ func mapList(each pairs, _ []item.Value) (item.Value, error) {
 }
 
 // sumList leaves out nulls, as SQL does.
-func sumList(each pairs, _ []item.Value) (total item.Value, err error) {
+func sumList(each pairs, _ item.Value) (total item.Value, err error) {
 	total = item.Int(0)
 	for _, v := range each {
 		if isNull(v) {
@@ -144,7 +154,7 @@ func sumList(each pairs, _ []item.Value) (total item.Value, err error) {
 	return total, err
 }
 
-func sortList(each pairs, order []item.Value) (item.Value, error) {
+func sortList(each pairs, order item.Value) (item.Value, error) {
 	var values, keys []item.Value
 	for element, key := range each {
 		values, keys = append(values, element), append(keys, key)

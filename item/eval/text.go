@@ -106,9 +106,7 @@ func join(args []item.Value) (item.Value, error) {
 		if joined = v.AppendText(separator.AppendText(joined)); len(joined) > item.MaxBytes {
 			return item.Value{}, errTextTooLong
 		}
-		if len(args) > 1 {
-			separator = args[1]
-		}
+		separator = optional(args, 1)
 	}
 	return item.Text(string(joined)), nil
 }
