@@ -72,12 +72,14 @@ func claim(ctx context.Context, c conn, x *step.Execution, saved *step.Checkpoin
 		err = l.writeOwner(ctx, saved)
 	}
 	if codeOf(err) == codeNoPrivilege {
-		err = fmt.Errorf("%w: %s", err, grantOn(l.table))
+		err = fmt.Errorf("%w: %s", err, l.grantOn(l.table))
 	}
 	return l, err
 }
 
-func grantOn(table string) string { return "grant select, insert, update on " + table + " to ROLE" }
+func (l *ledger) grantOn(table string) string {
+	return fmt.Sprintf("grant select, insert, update on %s to %s", table, quoteName(l.ParameterStatus("session_authorization")))
+}
 
 // findTable makes the checkpoint table if it is missing.
 func (l *ledger) findTable(ctx context.Context) error {
@@ -90,7 +92,7 @@ func (l *ledger) findTable(ctx context.Context) error {
 	}
 	if code := codeOf(err); code == codeNoPrivilege || code == "3F000" { // The second: it may use no schema at all.
 		return fmt.Errorf("the role in url may not create the table that keeps checkpoints; have this run in a schema on its search path: %s; %s",
-			createCheckpoints, grantOn("batchd_checkpoints"))
+			createCheckpoints, l.grantOn("batchd_checkpoints"))
 	}
 	if err != nil {
 		return err
