@@ -117,7 +117,7 @@ func TestTextAndJSONOfEachKind(t *testing.T) {
 func TestNumberRespellsOnlyWhatJSONLacks(t *testing.T) {
 	for digits, want := range map[string]string{
 		"1.10": "1.10", "1E+5": "1E+5", "+5": "5", "007": "7", "-.5": "-0.5", "5.": "5", "00.0e1": "0.0e1",
-		"": "", ".": "", "-": "", "1e": "", "--1": "", "+-1": "", "1,000": "", "NaN": "", "0x10": "", "1.2.3": "", " 1": "",
+		"": "", ".": "", "-": "", "1e": "", "--1": "", "+-1": "", "1,000": "", "NaN": "", "0x10": "", "1.2.3": "", "1 0": "",
 	} {
 		if v, err := item.Number(digits); v.String() != want || (err != nil) != (want == "") {
 			t.Errorf("Number(%q) = %q, %v; want %q", digits, v, err, want)

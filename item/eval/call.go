@@ -82,8 +82,8 @@ func (t paramType) check(values ...item.Value) error {
 
 func takes(do operation, params ...paramType) function { return function{params: params, do: do} }
 
-func (fn function) withOptional(n int) function {
-	fn.optional = n
+func (fn function) lastOptional() function {
+	fn.optional = 1
 	return fn
 }
 

@@ -32,7 +32,7 @@ var castFunctions = map[string]function{
 }
 
 var numberFunctions = map[string]function{
-	"round": takes(rounder(apd.RoundHalfUp), numberType, wholeType).withOptional(1),
+	"round": takes(rounder(apd.RoundHalfUp), numberType, wholeType).lastOptional(),
 	"floor": takes(rounder(apd.RoundFloor), numberType),
 	"ceil":  takes(rounder(apd.RoundCeiling), numberType),
 	"abs": takes(func(args []item.Value) (item.Value, error) {

@@ -180,7 +180,7 @@ func TestCheckLocatesMistakes(t *testing.T) {
 		{`day`, "day", "params.day"},
 		{`params.dya`, "dya", `unknown parameter "dya" (did you mean "day"?)`},
 		{`steps.laod.read`, "laod", `did you mean "load"`},
-		{`steps.load.writen`, "writen", `did you mean "written"`},
+		{`steps.load.writtn`, "writtn", `did you mean "written"`},
 		{`meta?.subjcet`, "subjcet", `did you mean "subject"`},
 		{`run["eror"]`, `"eror`, `did you mean "error"`},
 		{`1 + fromUnixMillis(1)`, "fromUnix", `did you mean "fromUnixMilli"`},

@@ -45,8 +45,8 @@ func (u Use) appendValue(dst []byte, v item.Value, o origin) ([]byte, error) {
 	text := v.String()
 	switch u {
 	case AsPath:
-		if strings.ContainsAny(text, `/\*?[`) || strings.Contains(text, "..") || strings.ContainsFunc(text, unicode.IsControl) {
-			return nil, refuse(`%s cannot be part of a path: only a parameter of type path may hold / \ .. * ? [ or a control character`, v)
+		if strings.ContainsAny(text, `/\*?[]{}`) || strings.Contains(text, "..") || strings.ContainsFunc(text, unicode.IsControl) {
+			return nil, refuse(`%s cannot be part of a path: only a parameter of type path may hold / \ .. * ? [ ] { } or a control character`, v)
 		}
 	case AsSubject:
 		if strings.ContainsFunc(text, breaksSubject) || o&(fromData|fromPathParam) != 0 && strings.Contains(text, ".") {

@@ -20,7 +20,7 @@ var listFunctions = map[string]function{
 	"get":   takes(func(args []item.Value) (item.Value, error) { return member(args[0], args[1]) }, anyType, anyType),
 	"sort": takes(func(args []item.Value) (item.Value, error) {
 		return sortBy(elements(args[0]), elements(args[0]), optional(args, 1))
-	}, listType, orderType).withOptional(1),
+	}, listType, orderType).lastOptional(),
 	"reverse": takes(func(args []item.Value) (item.Value, error) {
 		values := elements(args[0])
 		slices.Reverse(values)

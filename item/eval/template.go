@@ -211,8 +211,9 @@ func (r *Renderer) Render(it item.Item) (string, error) {
 		}
 		spans = append(spans, [2]int{start, len(text)})
 	}
-	f.text = append(text, r.tail...)
-	rendered := string(f.text)
+	text = append(text, r.tail...)
+	f.text = text
+	rendered := string(text)
 	for i, h := range r.holes {
 		if err := r.use.checkPlace(rendered, spans[i][0], spans[i][1], h.origin); err != nil {
 			return "", h.blame(err)

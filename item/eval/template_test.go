@@ -56,7 +56,7 @@ func TestItemsCannotChangeTheStructure(t *testing.T) {
 		use      eval.Use
 		values   []string
 	}{
-		{`${item.v}/x`, eval.AsPath, []string{"a/b", `a\b`, "..", ".", "", "a\x00", "*", "a?", "[a]"}},
+		{`${item.v}/x`, eval.AsPath, []string{"a/b", `a\b`, "..", ".", "", "a\x00", "*", "a?", "[a]", "{a,b}"}},
 		{`out/${item.v}${item.v}/x`, eval.AsPath, []string{"."}},
 		{`${params.dir + item.v}`, eval.AsPath, []string{"/x"}},
 		{`${let a = [item.v]; join(map(a, #))}`, eval.AsPath, []string{"a/b"}},
@@ -117,7 +117,7 @@ func TestTemplateMistakesAreLocatedInTheWholeText(t *testing.T) {
 }
 
 func TestLoneExpressionKeepsItsType(t *testing.T) {
-	for template, want := range map[eval.Template]string{`${steps.load.read}`: "5", `${steps.load.read} `: `"5 "`, `5`: `"5"`} {
+	for template, want := range map[eval.Template]string{`${steps.load.read}`: "5", `${steps.load.read}0`: `"50"`, `5`: `"5"`} {
 		if v, err := template.Value(execution()); err != nil || string(v.AppendJSON(nil)) != want {
 			t.Errorf("%s: got %v, %v", template, v, err)
 		}
