@@ -155,7 +155,7 @@ func (d *durable) moveTo(ctx context.Context, after uint64) (uint64, error) {
 		return after, d.create(ctx, jetstream.ConsumerConfig{InactiveThreshold: d.expiry}, after)
 	case interest && !d.hasFilters():
 		return 0, d.refuseFilters(d.currentFilters())
-	case !resets || !d.hasFilters():
+	case !interest && (!resets || !slices.Equal(d.currentFilters(), d.filters)):
 		return after, d.recreate(ctx, after)
 	}
 	if err := d.adjust(ctx); err != nil {

@@ -187,5 +187,8 @@ func decodeMessage(format string, data []byte, meta *item.Meta) (item.Item, erro
 		return item.New(item.Text(string(data)), meta), nil
 	}
 	it, err := item.FromJSON(data, meta)
-	return it, step.Bad(err)
+	if err != nil {
+		return it, step.Bad(err)
+	}
+	return it, nil
 }
