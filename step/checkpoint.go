@@ -28,6 +28,8 @@ type Checkpoint struct {
 	Position   Position `json:"position,omitempty"`
 	// Done says that the step reached the end of its input.
 	Done bool `json:"done,omitempty"`
+	// Stopped marks the commit that a step makes, in a sink that keeps checkpoints, as it is stopped.
+	Stopped bool `json:"stopped,omitempty"`
 
 	// Target is set by a sink that keeps checkpoints, to know its own again. Sink is that sink's state.
 	Target string          `json:"target,omitempty"`

@@ -86,6 +86,7 @@ func (c *chunk[O]) applyTo(cp *Checkpoint) {
 		cp.Position = c.end
 	}
 	cp.LastSequence, cp.Done = cmp.Or(c.lastSequence, cp.LastSequence), c.last
+	cp.Sending, cp.Stopped = 0, false
 	for _, changes := range c.changes {
 		changes.applyTo(cp)
 	}

@@ -40,8 +40,9 @@ func mark(err error, c classified) error {
 	if err == nil {
 		return nil
 	}
-	c.error = err
-	return &c
+	marked := c // Taking the address of c would allocate for nil too.
+	marked.error = err
+	return &marked
 }
 
 // Bad blames err on an item. Like the other marks, it keeps the message, returns nil for nil, and

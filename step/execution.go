@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"time"
 )
 
 // An Execution is one start of one step, as its connectors and user code see it.
@@ -16,6 +17,8 @@ type Execution struct {
 	Dir     string
 	RunID   string
 	Attempt int
+	// RunStarted is when the first attempt began.
+	RunStarted time.Time
 	// RunError is the failure that an on_failure step is reacting to.
 	RunError string
 	Params   Params
@@ -46,10 +49,10 @@ type Execution struct {
 // A Partition is one value of a partitioned step.
 type Partition struct {
 	// Name is the value as text, and is unique in the step.
-	Name  string
-	Value json.RawMessage
+	Name  string          `json:"name"`
+	Value json.RawMessage `json:"value,omitempty"`
 	// Literal says that the job's author wrote the value, so that it did not come from data.
-	Literal bool
+	Literal bool `json:"literal,omitempty"`
 }
 
 // A Summary is how a step ended.

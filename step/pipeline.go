@@ -131,6 +131,9 @@ func (p *pipeline[O]) write(ctx, feeding context.Context, chunks <-chan *chunk[O
 	var due <-chan time.Time
 	for !p.last.Done {
 		if feeding.Err() != nil {
+			if p.stopped.Err() != nil && p.next.Target != "" {
+				p.next.Stopped, p.holding = true, true
+			}
 			return cmp.Or(p.commit(ctx), feeding.Err())
 		}
 		select {
@@ -226,7 +229,7 @@ func (p *pipeline[O]) commit(ctx context.Context) error {
 		return nil
 	}
 	began := time.Now()
-	p.next.Serial, p.next.Sending = p.next.Serial+1, 0
+	p.next.Serial++
 	if p.next.Counts.Read > p.last.Counts.Read {
 		p.next.Counts.Commits++
 	}

@@ -89,6 +89,12 @@ func (s Step) Bind(x *Execution) (Step, error) {
 	return s, nil
 }
 
+// ReadsItems reports whether a bound step is a chunk step.
+func (s Step) ReadsItems() bool {
+	_, ok := s.work.(chunked)
+	return ok
+}
+
 // Streaming returns the source of a bound step, if its position outlives runs.
 func (s Step) Streaming() (Streaming, bool) {
 	if chunks, ok := s.work.(chunked); ok {

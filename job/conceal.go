@@ -1,0 +1,95 @@
+package job
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/batchd/batchd/step"
+)
+
+// minSecretBytes keeps values such as "1" or "eu" from being struck out of every message.
+const minSecretBytes = 4
+
+// A concealer takes a job's secrets out of what is shown. The zero value takes nothing out.
+type concealer struct{ replacer *strings.Replacer }
+
+func newConcealer(secrets map[string]string) concealer {
+	var pairs []string
+	// Longest first, because one secret may hold another.
+	for _, secret := range slices.SortedFunc(maps.Keys(secrets), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }) {
+		if len(secret) >= minSecretBytes {
+			pairs = append(pairs, secret, secrets[secret])
+		}
+	}
+	if pairs == nil {
+		return concealer{}
+	}
+	return concealer{strings.NewReplacer(pairs...)}
+}
+
+func (c concealer) text(text string) string {
+	if c.replacer == nil {
+		return text
+	}
+	return c.replacer.Replace(text)
+}
+
+func (c concealer) message(err error) string {
+	if err == nil {
+		return ""
+	}
+	return c.text(err.Error())
+}
+
+// error keeps what err wraps, for hooks that look for it.
+func (c concealer) error(err error) error {
+	if err == nil || c.replacer == nil {
+		return err
+	}
+	return &refusal{kind: err, message: c.message(err)}
+}
+
+// A masked holds values as steps need them, and concealed forms of those that hold a secret. It is stored
+// so, because history is also read where the job's secrets are not known.
+type masked struct {
+	Values step.Values `json:"values,omitempty"`
+	Masks  step.Values `json:"masks,omitempty"`
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+func (c concealer) mask(values step.Values) masked {
+	m := masked{Values: values}
+	if c.replacer == nil {
+		return m
+	}
+	for name, value := range values {
+		changed := false
+		shown := jsonString.ReplaceAllFunc(value, func(quoted []byte) []byte {
+			var text string
+			if json.Unmarshal(quoted, &text) != nil || c.text(text) == text {
+				return quoted
+			}
+			changed = true
+			quoted, _ = json.Marshal(c.text(text))
+			return quoted
+		})
+		if changed {
+			m.Masks = m.Masks.With(step.Values{name: shown})
+		}
+	}
+	return m
+}
+
+// shown is never nil, so that it is {} in JSON.
+func (m masked) shown() step.Values { return step.Values{}.With(m.Values).With(m.Masks) }
+
+func (m masked) with(more masked) masked {
+	masks := maps.Clone(m.Masks)
+	maps.DeleteFunc(masks, func(name string, _ json.RawMessage) bool { return more.Values[name] != nil })
+	return masked{Values: m.Values.With(more.Values), Masks: masks.With(more.Masks)}
+}

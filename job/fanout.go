@@ -1,0 +1,241 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/batchd/batchd/step"
+)
+
+const defaultPartitionsAtOnce = 16
+
+// A fanout is to the partitions of a running step what a ledger is to runs: it gives each one owner.
+type fanout struct {
+	Job  string `json:"job"`
+	Run  string `json:"run"`
+	Step string `json:"step"`
+	Pass int    `json:"pass"`
+	// Claim is that of the attempt which waits for the partitions.
+	Claim uint64 `json:"claim"`
+	Skip  int    `json:"skip,omitempty"`
+	Stop  bool   `json:"stop,omitempty"`
+	// Shares are in the order of the step's partitions.
+	Shares []*share `json:"shares"`
+}
+
+type share struct {
+	Name    string    `json:"name"`
+	Follows bool      `json:"follows,omitempty"`
+	Status  Status    `json:"status"`
+	Owner   string    `json:"owner,omitempty"`
+	Claim   uint64    `json:"claim,omitempty"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	Error   string    `json:"error,omitempty"`
+}
+
+func (s *share) err() error {
+	switch s.Status {
+	case Completed:
+		return nil
+	case Failed:
+		return &StepError{Step: s.Name, Err: errors.New(s.Error)}
+	}
+	return errStopped
+}
+
+// reopen makes f the offer, and keeps the partitions that are in hand or done from an earlier attempt.
+func (f *fanout) reopen(offer fanout) {
+	shares := slices.Clone(offer.Shares)
+	if f.Pass == offer.Pass && len(f.Shares) == len(shares) {
+		for i, old := range f.Shares {
+			if old.Status == Running || old.Status == Completed {
+				shares[i] = old
+			}
+		}
+	}
+	*f = offer
+	f.Shares = shares
+}
+
+func (f *fanout) halts(s *share) bool {
+	return f.Stop || s.Follows && slices.ContainsFunc(f.Shares, func(s *share) bool { return s.Status == Failed })
+}
+
+// schedulePartitions brings every fan-out up to date, and this process's partitions in line with them.
+func (r *Runner) schedulePartitions(ctx context.Context) error {
+	return r.scheduleFanouts(ctx, "", nil)
+}
+
+// scheduleFanouts is schedulePartitions with a change to the fan-out at one key.
+func (r *Runner) scheduleFanouts(ctx context.Context, key string, change func(*fanout)) error {
+	r.scheduling.Lock()
+	defer r.scheduling.Unlock()
+	defer r.notify()
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	if change != nil {
+		if _, err := update(ctx, r.store, key, func(f *fanout) error { change(f); return nil }); err != nil {
+			return err
+		}
+	}
+	fanouts, err := listAll[fanout](ctx, r.store, "fanout")
+	if err != nil {
+		return err
+	}
+	loads := map[string]int{}
+	for _, f := range fanouts {
+		for _, s := range f.value.Shares {
+			if s.Status == Running {
+				loads[s.Owner]++
+			}
+		}
+	}
+	for _, f := range fanouts {
+		if err := r.scheduleFanout(ctx, f, loads); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Runner) scheduleFanout(ctx context.Context, listed stored[fanout], loads map[string]int) error {
+	job, run, prefix := listed.value.Job, listed.value.Run, listed.value.Step+"["
+	inScope := func(id unitID) bool { return id.run == run && strings.HasPrefix(id.step, prefix) }
+	l, err := load[ledger](ctx, r.store, ledgerKey(job))
+	if err != nil {
+		return err
+	}
+	t := l.value.ticket(run)
+	if t == nil || !t.Status.Going() {
+		r.match(job, inScope, nil)
+		return deleteUnchanged(ctx, r.store, listed)
+	}
+	f, err := update(ctx, r.store, listed.key, func(f *fanout) error {
+		r.claimShares(ctx, f, t, loads)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	owned := map[unitID]assignment{}
+	for i, s := range f.Shares {
+		if s.Status != Running || s.Owner != r.id {
+			continue
+		}
+		id := unitID{run, s.Name}
+		owned[id] = assignment{claim: s.Claim, halted: f.halts(s), work: func(ctx context.Context) { r.attendShare(ctx, listed.key, f, i) }}
+		if idlest := r.idlestFor(job, s, loads); r.isServing() && idlest != "" && loads[r.id]-loads[idlest] >= 2 {
+			r.handOver(id)
+		}
+	}
+	r.match(job, inScope, owned)
+	return nil
+}
+
+// claimShares deals the partitions that have no owner to the least loaded processes, and takes its own.
+func (r *Runner) claimShares(ctx context.Context, f *fanout, t *ticket, loads map[string]int) {
+	for _, s := range f.Shares {
+		if !s.Status.Going() || r.owned(ctx, s.Status, s.Owner) {
+			continue
+		}
+		if s.Status, s.Owner = Queued, ""; f.halts(s) {
+			s.Status = Stopped
+			continue
+		}
+		// An earlier attempt's fan-out waits until this attempt has come as far.
+		if t.Status != Running || t.Claim != f.Claim {
+			continue
+		}
+		taker := r.idlestFor(f.Job, s, loads)
+		if self := r.members.self(); !r.isServing() && t.Owner == r.id && !r.isClosing() && self.hasRoom(s, loads) {
+			taker = r.id
+		}
+		if loads[taker]++; taker == r.id {
+			s.Status, s.Owner, s.Claim = Running, r.id, s.Claim+1
+			s.Started, s.Ended = cmp.Or(s.Started, time.Now().UTC()), time.Time{}
+		}
+	}
+}
+
+func (r *Runner) idlestFor(job string, s *share, loads map[string]int) string {
+	return r.members.idlest(job, loads, func(c replica) bool { return c.hasRoom(s, loads) })
+}
+
+func (c replica) hasRoom(s *share, loads map[string]int) bool {
+	return c.MaxPartitions == 0 && s.Follows || loads[c.ID] < cmp.Or(c.MaxPartitions, defaultPartitionsAtOnce)
+}
+
+// attendShare runs one claimed partition, and gives it back.
+func (r *Runner) attendShare(ctx context.Context, key string, f fanout, index int) {
+	claimed := *f.Shares[index]
+	mine := func(now *fanout) *share {
+		if index < len(now.Shares) && now.Pass == f.Pass {
+			if s := now.Shares[index]; s.Status == Running && s.Owner == r.id && s.Claim == claimed.Claim {
+				return s
+			}
+		}
+		return nil
+	}
+	j, cause := r.Job(f.Job)
+	w := r.newWorker(j, &runRecord{ID: f.Run}, f.Skip)
+	w.owns = func(ctx context.Context) error {
+		now, err := load[fanout](ctx, r.store, key)
+		if err == nil && mine(&now.value) == nil {
+			return errLost
+		}
+		return err
+	}
+	if cause == nil {
+		cause = w.workShare(ctx, f.Step, index)
+	}
+	id := unitID{f.Run, claimed.Name}
+	err := r.persist(func(ctx context.Context) error {
+		return r.scheduleFanouts(ctx, key, func(now *fanout) {
+			r.forget(id)
+			switch s := mine(now); {
+			case s == nil:
+			case errors.Is(cause, errInterrupted):
+				s.Status, s.Owner = Queued, ""
+			default:
+				if s.Status, s.Owner, s.Ended = statusOf(cause), "", time.Now().UTC(); s.Status == Failed {
+					s.Error = w.secrets.message(cause)
+				}
+			}
+		})
+	})
+	if err != nil {
+		r.breakDown(f.Job, id, err)
+	}
+}
+
+func (w worker) workShare(ctx context.Context, stepName string, index int) error {
+	err := w.persist(func(ctx context.Context) (err error) {
+		*w.record, err = w.loadRun(ctx, w.job.Name, w.record.ID)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s, defined := w.job.step(stepName)
+	parent := w.record.step(stepName)
+	if !defined || parent == nil || index >= len(parent.Partitions) {
+		return errors.New("the step is no longer in the job")
+	}
+	rec, x := parent.Partitions[index], w.execution(stepName)
+	x.Partition = rec.Partition
+	if s, err = s.Bind(x); err == nil {
+		err = w.emit(step.Event{Kind: step.StepStarted, Step: rec.Name})
+	}
+	if err == nil {
+		rec.State, err = w.work(ctx, s, x, rec, nil)
+	}
+	rec.Status = statusOf(err)
+	rec.Outcome = string(rec.Status)
+	w.announce(endOf(rec, err))
+	return err
+}

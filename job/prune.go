@@ -1,0 +1,94 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/batchd/batchd/kv"
+)
+
+// identityAge is the least time for which a finished run still turns a repeated start away.
+const identityAge = 400 * 24 * time.Hour
+
+// Retention says how much history each job keeps. The defaults are 30 days and 1,000 runs.
+type Retention struct {
+	Age  time.Duration
+	Runs int
+}
+
+// Prune deletes the finished runs that are beyond either limit, and returns their number. It keeps each
+// job's newest run, every unfinished run, and every run that has an unresolved skipped item.
+func (r *Runner) Prune(ctx context.Context, keep Retention) (pruned int, _ error) {
+	keep = Retention{Age: cmp.Or(keep.Age, 30*24*time.Hour), Runs: cmp.Or(keep.Runs, 1000)}
+	names, err := r.Names(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, name := range names {
+		count, err := r.pruneRuns(ctx, name, keep)
+		if pruned += count; err != nil {
+			return pruned, err
+		}
+	}
+	for identity, err := range list[identityRecord](ctx, r.store, kv.Range{Prefix: "identity"}) {
+		if err == nil && identity.value.Status.Finished() && time.Since(identity.value.Ended) > max(keep.Age, identityAge) {
+			err = deleteUnchanged(ctx, r.store, identity)
+		}
+		if err != nil {
+			return pruned, err
+		}
+	}
+	return pruned, nil
+}
+
+func (r *Runner) pruneRuns(ctx context.Context, name string, keep Retention) (pruned int, _ error) {
+	l, err := load[ledger](ctx, r.store, ledgerKey(name))
+	if err != nil {
+		return 0, err
+	}
+	newer := 0
+	for run, err := range list[runRecord](ctx, r.store, kv.Range{Prefix: kv.Key("run", name), Reverse: true}) {
+		if err != nil {
+			return pruned, err
+		}
+		expired := newer >= keep.Runs || newer > 0 && time.Since(run.value.Ended) > keep.Age
+		if newer++; !expired || !run.value.Status.Finished() || l.value.ticket(run.value.ID) != nil {
+			continue
+		}
+		unresolved, err := r.Skipped(ctx, name, Filter{Run: run.value.ID}, Page{Limit: 1})
+		if err == nil && len(unresolved) == 0 {
+			err = r.erase(ctx, run)
+			pruned++
+		}
+		if err != nil {
+			return pruned, err
+		}
+	}
+	return pruned, nil
+}
+
+// erase deletes the record last, so that the next prune finishes what a crash cut short.
+func (r *Runner) erase(ctx context.Context, run stored[runRecord]) error {
+	for _, kind := range []string{"skipped", "replay"} {
+		if err := deleteAll(ctx, r.store, kv.Key(kind, run.value.Job, run.value.ID)); err != nil {
+			return err
+		}
+	}
+	for _, s := range run.value.Steps {
+		for _, w := range s.workers() {
+			if w.Key == "" {
+				continue
+			}
+			// The checkpoint of a step that did not finish is what keeps a new run from taking up its work.
+			found, err := load[checkpointRecord](ctx, r.store, checkpointKey(w.Key))
+			if cp := found.value.Checkpoint; err == nil && cp.Run == run.value.ID && cp.Done && !cp.Continuous {
+				err = deleteUnchanged(ctx, r.store, found)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return deleteUnchanged(ctx, r.store, run)
+}
