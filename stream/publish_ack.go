@@ -29,15 +29,13 @@ type publishAnswers struct {
 	*publisher
 	msgs   []outgoing
 	prefix string
-	// early holds answers that overtook others: a replicated stream refuses sooner than it stores.
-	early map[int]*nats.Msg
-	watch *time.Ticker
+	watch  *time.Ticker
 }
 
 func (p *publisher) answers(msgs []outgoing) *publishAnswers {
 	return &publishAnswers{
 		publisher: p, msgs: msgs, prefix: p.inbox + "." + strconv.Itoa(p.rounds) + ".",
-		early: map[int]*nats.Msg{}, watch: time.NewTicker(publishWatch),
+		watch: time.NewTicker(publishWatch),
 	}
 }
 
@@ -62,10 +60,6 @@ func (a *publishAnswers) wait(ctx context.Context, i int) (publishAck, error) {
 }
 
 func (a *publishAnswers) receive(ctx context.Context, i int) (*nats.Msg, error) {
-	if reply, ok := a.early[i]; ok {
-		delete(a.early, i)
-		return reply, nil
-	}
 	// Ticks are counted, and not the time, so that a process that was frozen first reads what has arrived.
 	for ticks := 0; ticks < int(publishTimeout/publishWatch); {
 		select {
@@ -73,8 +67,6 @@ func (a *publishAnswers) receive(ctx context.Context, i int) (*nats.Msg, error) 
 			index, current := strings.CutPrefix(reply.Subject, a.prefix)
 			if n, _ := strconv.Atoi(index); current && n == i {
 				return reply, nil
-			} else if current && n > i {
-				a.early[n] = reply
 			}
 		case <-a.watch.C:
 			if ticks++; a.interrupted() {

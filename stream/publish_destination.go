@@ -78,7 +78,11 @@ func noDestination(subject string) error {
 // keepsHistory reports whether messages stay after they have been read, so that a writer can find its own.
 func (d *destination) keepsHistory() bool { return d.Config.Retention == jetstream.LimitsPolicy }
 
-func (d *destination) replicated() bool { return d.Config.Replicas > 1 }
+// clustered reports whether the stream has replicas or could be given some. A lone leaf node names its
+// cluster after itself.
+func (d *destination) clustered() bool {
+	return d.Config.Replicas > 1 || d.Cluster != nil && d.Cluster.Name != "" && d.Cluster.Name != d.Cluster.Leader
+}
 
 // checkSubject refuses a subject that the stream would not store.
 func (d *destination) checkSubject(subject string) error {

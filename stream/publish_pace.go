@@ -23,12 +23,23 @@ type publishPace struct {
 	window int // The most messages in a chain.
 	batch  int // The most messages in a batch, or 0 if the stream takes none.
 
+	// unchained is for a stream in a cluster, which gets batches or else one message at a time. There, server
+	// 2.15.3 takes a broken chain for a write error of its replicas, and the stream stops for good.
+	unchained bool
+
 	batchesLeft, batchesNext int
+	singlesLeft              int
 }
 
 // next returns how many of the waiting messages to send, and whether as an atomic batch.
 func (p *publishPace) next(waiting int) (n int, atomic bool) {
-	if n = min(waiting, p.batch); p.batchesLeft > 0 && n >= minPublishBatch {
+	switch n = min(waiting, p.batch); {
+	case p.unchained && p.singlesLeft == 0 && n > 1:
+		return n, true
+	case p.unchained:
+		p.singlesLeft = max(p.singlesLeft-1, 0)
+		return 1, false
+	case p.batchesLeft > 0 && n >= minPublishBatch:
 		p.batchesLeft--
 		return n, true
 	}
@@ -58,7 +69,13 @@ func (p *publishPace) broken(stored int) {
 	p.turnToBatches()
 }
 
+// batchRefused turns to the other kind of round, which stores what fits and says which message is at fault.
+func (p *publishPace) batchRefused() { p.batchesLeft, p.singlesLeft = 0, minPublishRound }
+
 func (p *publishPace) turnToBatches() {
+	if p.batch < minPublishBatch {
+		return
+	}
 	p.batchesNext = min(max(4*p.batchesNext, 1), 1024)
 	p.batchesLeft = p.batchesNext
 }

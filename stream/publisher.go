@@ -36,8 +36,9 @@ func (m *outgoing) size() int {
 // A round is one of two kinds:
 //
 //   - A chain: each message names the one before it as the stream's last, so the server refuses all that
-//     follow a lost or refused one. Every server and stream takes this. Expected sequences would cost the
-//     server less, but another publisher's message can fill the place of a refused one and hide the gap.
+//     follow a lost or refused one. Expected sequences would cost the server less, but another
+//     publisher's message can fill the place of a refused one and hide the gap. In a cluster a chain is
+//     only ever one message long: see [publishPace].
 //   - An atomic batch, which the server stores whole and syncs once.
 //
 // The first message of either kind has its id as Nats-Msg-Id, so a round that another process has
@@ -57,8 +58,8 @@ type publisher struct {
 	// is a sixth slower, and tells exactly where a chain broke.
 	ackEach bool
 
-	msg nats.Msg // Reused, as are its headers' values.
-	ids [3]string
+	msg    nats.Msg // Reused, as are its headers' values.
+	values [3]string
 }
 
 // A published round says what became of the messages, from the first on.
@@ -94,8 +95,8 @@ func newPublisher(to *destination) (*publisher, error) {
 	p := &publisher{
 		to: to, conn: conn, reconnects: conn.Stats().Reconnects, oldError: conn.LastError(), inbox: conn.NewInbox(),
 		replies: make(chan *nats.Msg, 2*maxPublishRound), // A round's, and what is left of the one before.
-		pace:    publishPace{window: minPublishRound},
-		ackEach: to.replicated() || !to.keepsHistory(),
+		pace:    publishPace{window: minPublishRound, unchained: to.clustered()},
+		ackEach: !to.keepsHistory(),
 		msg:     nats.Msg{Header: nats.Header{}},
 	}
 	p.token = p.inbox[strings.LastIndexByte(p.inbox, '.')+1:]
@@ -133,26 +134,17 @@ func (p *publisher) round(ctx context.Context, msgs []outgoing, end *uint64) (pu
 }
 
 func (p *publisher) chain(ctx context.Context, msgs []outgoing, end *uint64) (published, error) {
-	// A replicated stream remembers the id of a message that it refused for its place in a chain.
-	var attempt string
-	if p.to.replicated() {
-		attempt = stampSuffix + p.token[len(p.token)-6:] + strconv.FormatInt(int64(p.rounds%1296), 36)
-	}
-	var previous string
 	for i := range msgs {
-		id := msgs[i].id
 		p.compose(&msgs[i], i, p.ackEach || i == 0 || i == len(msgs)-1)
 		if i == 0 {
 			p.expect(end)
 		} else {
-			id += attempt
-			p.set(0, jetstream.ExpectedLastMsgIDHeader, previous)
+			p.set(0, jetstream.ExpectedLastMsgIDHeader, msgs[i-1].id)
 		}
-		p.set(1, jetstream.MsgIDHeader, id)
+		p.set(1, jetstream.MsgIDHeader, msgs[i].id)
 		if err := p.conn.PublishMsg(&p.msg); err != nil {
 			return published{}, err
 		}
-		previous = id
 	}
 	return p.settle(ctx, msgs)
 }
@@ -237,7 +229,7 @@ func (p *publisher) batch(ctx context.Context, msgs []outgoing, end *uint64) (pu
 	case ack.Error.ErrorCode == batchTooLarge:
 		p.pace.batch = len(msgs) / 2
 	}
-	p.pace.batchesLeft = 0 // A chain stores what fits, and says which message is at fault.
+	p.pace.batchRefused()
 	return published{}, nil
 }
 
@@ -255,8 +247,8 @@ func (p *publisher) compose(m *outgoing, i int, answered bool) {
 
 // set sets a header of p.msg without allocating. Each header of one message needs a slot of its own.
 func (p *publisher) set(slot int, name, value string) {
-	p.ids[slot] = value
-	p.msg.Header[name] = p.ids[slot : slot+1]
+	p.values[slot] = value
+	p.msg.Header[name] = p.values[slot : slot+1]
 }
 
 func (p *publisher) expect(end *uint64) {

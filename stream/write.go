@@ -79,6 +79,10 @@ func (s Writer) Open(ctx context.Context, x *step.Execution, saved step.Checkpoi
 	if w.publisher, err = newPublisher(to); err != nil {
 		return nil, saved, err
 	}
+	if to.clustered() && !to.Config.AllowAtomicPublish {
+		x.Notef("stream %s is in a cluster and does not allow atomic batches, so it is written one message at a time: "+
+			"for more speed, turn on its allow_atomic (nats-server 2.12 or later)", to.Config.Name)
+	}
 	return w, cp, nil
 }
 
@@ -148,7 +152,12 @@ func (w *writeSession) Commit(ctx context.Context, cp *step.Checkpoint) error {
 		}
 	}
 	for rest := msgs; len(rest) > 0; {
-		stored, err := w.send(ctx, rest)
+		round := rest
+		if len(rest) == len(msgs) && !w.to.clustered() {
+			// The first goes alone. Behind a rival's messages, the rest of a chain could find its place again.
+			round = rest[:1]
+		}
+		stored, err := w.send(ctx, round)
 		if err != nil {
 			return err
 		}

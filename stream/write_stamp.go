@@ -18,8 +18,6 @@ const (
 	stampCheckpointHeader = "Batchd-Checkpoint"
 
 	stampFormat = "1"
-	// stampSuffix begins what a publisher may add to a stamp.
-	stampSuffix = "~"
 )
 
 // A stamp names the output of one item for ever. Its text is KEY.FORMAT.GENERATION.SEQUENCE: a hash of
@@ -57,7 +55,6 @@ func (k stampKey) parse(text string) (s stamp, found bool, err error) {
 	if !found {
 		return s, false, nil
 	}
-	text, _, _ = strings.Cut(text, stampSuffix)
 	format, text, _ := strings.Cut(text, ".")
 	if format != stampFormat {
 		return s, false, fmt.Errorf("this step's messages have stamps of format %s and this batchd reads %s: "+

@@ -1,0 +1,202 @@
+package stream_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/batchd/batchd/internal/natstest"
+	"github.com/batchd/batchd/item"
+	"github.com/batchd/batchd/item/eval"
+	"github.com/batchd/batchd/step"
+	"github.com/batchd/batchd/stream"
+)
+
+func (r *writeRig) holds(want ...string) {
+	r.t.Helper()
+	var got []string
+	for _, msg := range r.messages() {
+		got = append(got, msg.Subject+" "+string(msg.Data))
+	}
+	if !slices.Equal(got, want) {
+		r.t.Fatalf("the stream holds %.100q, want %.100q", got, want)
+	}
+}
+
+func TestWriterKeepsBytesAndSendsTextBare(t *testing.T) {
+	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
+	document, err := item.FromJSON([]byte("{ \"n\": 1.10,\n \"id\": 9007199254740993 }"), nil)
+	r.must(err)
+	long := strings.Repeat("x", 100_000)
+	_, err = r.start(step.Copy("copy", step.List(
+		document, item.New(item.Text(`a "b"`), nil), item.New(item.Bytes([]byte{0, 255}), nil), item.New(item.Text(long), nil),
+		item.Row(&item.Shape{Names: []string{"zip"}}, []item.Value{item.Text("00501")}, nil), item.New(item.Text(""), nil),
+	), r.writer, r.opts))
+	r.must(err)
+	r.holds("out.x { \"n\": 1.10,\n \"id\": 9007199254740993 }", `out.x a "b"`, "out.x \x00\xff", "out.x "+long, `out.x {"zip":"00501"}`, "out.x ")
+}
+
+func TestWriterSetsAsideItemsThatCannotBeSent(t *testing.T) {
+	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{MaxMsgSize: 2000})
+	r.change(func(c *jetstream.StreamConfig) { c.Subjects = []string{"out.kr.clean", "out.us.clean"} })
+	r.writer.Subject, r.writer.Headers = "out.${item.to}.clean", map[string]eval.Template{"Note": "about ${item.note}"}
+	r.opts.Skip.Limit = 10
+	bad := map[string]string{
+		`{"to":"kr.x"}`: "no dot", `{"to":">"}`: "no dot", `{}`: "null", `{"to":"fr"}`: "not subject out.fr.clean",
+		`{"to":"kr","note":"a\r\nB: c"}`: "line break", `{"to":"kr","x":"` + strings.Repeat("x", 2000) + `"}`: "larger than",
+	}
+	texts := []string{`{"to":"kr","note":"one"}`}
+	for text := range bad {
+		texts = append(texts, text)
+	}
+	_, err := r.documents(append(texts, `{"to":"us"}`)...)
+	r.must(err)
+	r.holds(`out.kr.clean {"to":"kr","note":"one"}`, `out.us.clean {"to":"us"}`)
+	if note := r.messages()[0].Header.Get("Note"); note != "about one" || len(r.state.skipped) != len(bad) {
+		t.Fatalf("header %q and %d skipped", note, len(r.state.skipped))
+	}
+	for i, skipped := range r.state.skipped {
+		r.fails(skipped.Err, bad[texts[i+1]])
+	}
+}
+
+func TestWriterRefusesWhatItCannotWriteTo(t *testing.T) {
+	srv := natstest.Start(t)
+	r := newWriteRig(t, srv, jetstream.StreamConfig{})
+	srv.CreateStream(jetstream.StreamConfig{Name: "SILENT", Subjects: []string{"silent.x"}, NoAck: true})
+	for want, w := range map[string]stream.Writer{
+		"list it under streams:":  {Subject: "nowhere.${item}"},
+		"(OUT, SILENT)":           {Subject: "${item}.x"},
+		"no_ack":                  {Subject: "silent.x"},
+		"has a wildcard":          {Subject: "out.*.${item}"},
+		"has an empty token":      {Subject: "out..x"},
+		"there is no stream GONE": {Subject: "out.x", Stream: "GONE"},
+		"not subject silent.x":    {Subject: "silent.x", Stream: "OUT"},
+		"cannot be set":           {Subject: "out.x", Headers: map[string]eval.Template{"nats-msg-id": "1"}},
+		"is not valid":            {Subject: "out.x", Headers: map[string]eval.Template{"A: b": "1"}},
+	} {
+		w.NATS = r.client
+		_, _, err := w.Open(t.Context(), readerExecution(), step.Checkpoint{})
+		if r.fails(err, want); step.ClassOf(err) != step.Unclassified {
+			t.Errorf("%v has class %d", err, step.ClassOf(err))
+		}
+	}
+	r.writer.Subject, r.writer.Stream = "${item}.x", "OUT"
+	_, err := r.documents(`"out"`)
+	r.must(err)
+	r.holds(`out.x "out"`)
+}
+
+func TestWriterFindsItsStreamUnderTheInputsSubject(t *testing.T) {
+	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
+	r.change(func(c *jetstream.StreamConfig) { c.Subjects = []string{"out.orders.*"} })
+	r.writer.Subject = "out.${meta.subject}"
+	_, err := r.start(step.Copy("copy", step.List(item.New(item.Int(1), &item.Meta{Subject: "orders.new"})), r.writer, r.opts))
+	r.must(err)
+	r.holds("out.orders.new 1")
+}
+
+func TestWriterRecoversThroughASubjectTransform(t *testing.T) {
+	config := writeForgetful
+	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: "out.>", Destination: "stored.>"}
+	r := newWriteRig(t, natstest.Start(t), config)
+	r.state.crash = writeCrashAt(1000)
+	_, err := r.count(1200)
+	r.fails(err, "crash")
+	r.outliveIDs()
+	r.finish(1200)
+}
+
+func TestWriterRefusesStampsOfALaterFormat(t *testing.T) {
+	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
+	r.finish(1)
+	id := strings.Replace(r.messages()[0].Header.Get(jetstream.MsgIDHeader), ".1.", ".2.", 1)
+	_, err := r.js.Publish(t.Context(), "out.x", nil, jetstream.WithMsgID(id))
+	r.must(err)
+	r.run = "run2"
+	_, err = r.count(1)
+	r.fails(err, "upgrade batchd")
+}
+
+func TestWriterIntoAWorkQueueRepeatsNothingWithinTheDuplicateWindow(t *testing.T) {
+	eachWriteTarget(t, jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy}, func(t *testing.T, r *writeRig) {
+		r.state.crash = writeCrashAt(1000)
+		_, err := r.count(1500)
+		r.fails(err, "crash")
+		r.opts.Size = 300
+		_, err = r.count(1500)
+		r.must(err)
+		info, err := r.out.Info(t.Context())
+		r.must(err)
+		last, err := r.out.GetMsg(t.Context(), 1500)
+		if r.must(err); info.State.Msgs != 1500 || string(last.Data) != "1500" {
+			t.Errorf("the stream holds %d messages, and %s in the last place", info.State.Msgs, last.Data)
+		}
+	})
+}
+
+func TestWriterTurnsToBatchesThatTheServerTakes(t *testing.T) {
+	srv := natstest.Start(t, func(o *server.Options) { o.JetStreamLimits.MaxBatchSize = 100 })
+	r := newWriteRig(t, srv, jetstream.StreamConfig{AllowAtomicPublish: true})
+	r.opts.Size = 5000
+	r.amongPublishers(func() { r.finish(20_000) })
+	if !slices.ContainsFunc(r.messages(), func(m *nats.Msg) bool { return m.Header.Get("Nats-Batch-Commit") != "" }) {
+		t.Error("no batch was stored")
+	}
+}
+
+func TestWriterWithoutPermissionFailsAtOnce(t *testing.T) {
+	srv := natstest.Start(t, func(o *server.Options) {
+		o.NoAuthUser = "app"
+		o.Users = []*server.User{{Username: "app", Password: "app", Permissions: &server.Permissions{
+			Publish: &server.SubjectPermission{Deny: []string{"out.7"}},
+		}}}
+	})
+	r := newWriteRig(t, srv, jetstream.StreamConfig{})
+	r.writer.Subject = "out.${item}"
+	r.opts.Retry = writePatient
+	_, err := r.count(20)
+	if r.fails(err, "give the NATS user that permission"); r.prefix() != 6 {
+		t.Errorf("the stream holds %d", r.prefix())
+	}
+}
+
+// BenchmarkWriter copies orders from stream to stream. NATS_SERVER names a program to use in place of a
+// server in this process.
+func BenchmarkWriter(b *testing.B) {
+	const order = `{"id":%d,"customer":{"id":498081,"country":"KR"},"sku":"SKU-727887","quantity":3,"price":59.81,` +
+		`"status":"paid","placed_at":"2026-12-05T10:25:00Z","note":"leave the parcel at the front desk"}`
+	for _, target := range []string{"plain", "declared", "syncing"} {
+		b.Run(target, func(b *testing.B) {
+			var srv *natstest.Server
+			if program := os.Getenv("NATS_SERVER"); program != "" && target != "syncing" {
+				srv = natstest.StartProgram(b, program)
+			} else {
+				srv = natstest.Start(b)
+			}
+			srv.CreateStream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
+			srv.PublishEach(b.N, func(i int) (string, string) { return "orders.new", fmt.Sprintf(order, i) })
+			input := srv
+			if target == "syncing" {
+				srv = natstest.Start(b, func(o *server.Options) { o.SyncAlways = true })
+			}
+			r := newWriteRig(b, srv, jetstream.StreamConfig{AllowAtomicPublish: target != "plain"})
+			reader := stream.Reader{NATS: r.client, Subject: []string{"orders.>"}}
+			if input != srv {
+				reader.NATS = readerClient(b, input.URL())
+			}
+			b.ResetTimer()
+			cp, err := r.start(step.Copy("copy", reader, r.writer, step.Options{}))
+			if r.must(err); cp.Counts.Written != int64(b.N) {
+				b.Fatalf("wrote %d of %d", cp.Counts.Written, b.N)
+			}
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
+		})
+	}
+}
