@@ -45,7 +45,7 @@ type chunk struct {
 	deletes  []bool
 	// refusals are in row order. Write reports them, so that a chunk is encoded once however many it has.
 	refusals []refusal
-	// verified says that the refusals were not the result of an outdated view of the table.
+	// verified says that the chunk's errors do not come from an outdated view of the table.
 	verified bool
 }
 

@@ -146,7 +146,10 @@ func classify(err error) error {
 
 func classifyConnect(err error) error {
 	if codeOf(err) != "" {
-		return blameNoItem(classify(err))
+		if err = blameNoItem(classify(err)); step.ClassOf(err) == step.ClassOutage {
+			return step.Unreachable(err) // Such as from a pooler that has no server, or refuses the login.
+		}
+		return err
 	}
 	// The driver lists every try, with and without TLS, on a line of its own.
 	lines := strings.Split(errors.Unwrap(err).Error(), "\n")

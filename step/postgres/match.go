@@ -58,29 +58,31 @@ type matcher struct {
 
 	byShape map[*item.Shape]*mapping
 	byNames map[string]*mapping
+	byField map[string]int
 	names   []string
 	joined  []byte
 	noted   map[string]bool
 }
 
 const (
-	// mostMappings bounds the memory that items of ever new shapes can take.
-	mostMappings = 4096
-	mostNotes    = 50
+	// mostRemembered bounds the memory that items of ever new shapes can take.
+	mostRemembered = 4096
+	mostNotes      = 50
 )
 
 func newMatcher(x *step.Execution, t *table, deleteIf string) *matcher {
 	return &matcher{
 		x: x, table: t, deleteIf: deleteIf,
-		byShape: map[*item.Shape]*mapping{}, byNames: map[string]*mapping{}, noted: map[string]bool{},
+		byShape: map[*item.Shape]*mapping{}, byNames: map[string]*mapping{},
+		byField: map[string]int{}, noted: map[string]bool{},
 	}
 }
 
-func remember[K comparable](known map[K]*mapping, key K, m *mapping) {
-	if len(known) == mostMappings {
+func remember[K comparable, V any](known map[K]V, key K, value V) {
+	if len(known) == mostRemembered {
 		clear(known)
 	}
-	known[key] = m
+	known[key] = value
 }
 
 func (m *matcher) forShape(shape *item.Shape) *mapping {
@@ -115,7 +117,11 @@ func (m *matcher) match(shape *item.Shape) *mapping {
 	found := &mapping{fieldOf: slices.Repeat([]int{-1}, len(t.columns)), untyped: shape.Untyped}
 	matched := false
 	for field, name := range shape.Names {
-		place := findName(name, t.names)
+		place, known := m.byField[name]
+		if !known {
+			place = findName(name, t.names)
+			remember(m.byField, strings.Clone(name), place)
+		}
 		switch {
 		case place < 0 || t.columns[place].generated:
 			if err := m.leaveOut(name, place >= 0, shape.Declared); err != nil {

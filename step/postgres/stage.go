@@ -1,17 +1,12 @@
 package postgres
 
-import (
-	"context"
-
-	"github.com/batchd/batchd/step"
-)
+import "context"
 
 // A bracket is the statements that go before and after a piece of work, in the same round trip.
 type bracket struct{ before, after []string }
 
-// stage does work all or nothing, inside the transaction that the next commit ends. After a failure it
-// also runs the checks, and one that fails replaces the error.
-func (l *ledger) stage(ctx context.Context, work func(bracket) error, checks ...string) error {
+// stage does work all or nothing, inside the transaction that the next commit ends.
+func (l *ledger) stage(ctx context.Context, work func(bracket) error) error {
 	// Deferred constraints are checked now, since the commit could not say which item broke one.
 	around := bracket{l.begin(), []string{"set constraints all immediate"}}
 	undo := []string{"rollback"}
@@ -25,7 +20,7 @@ func (l *ledger) stage(ctx context.Context, work func(bracket) error, checks ...
 	if err == nil || l.IsClosed() {
 		return err
 	}
-	if _, undoErr := l.run(ctx, append(undo, checks...)...); step.ClassOf(undoErr) == step.ClassOutage || isBad(err) && undoErr != nil {
+	if _, undoErr := l.run(ctx, undo...); undoErr != nil {
 		return blameNoItem(undoErr)
 	}
 	return err

@@ -16,6 +16,7 @@ const plainTimestamp = "2006-01-02 15:04:05.999999999"
 var (
 	// Two short numbers may be day and month either way round, and without four digits any may be the year.
 	dayOrMonthFirst = regexp.MustCompile(`(^|\s)\d{1,2}[-/. ]\d{1,2}[-/. ]\d+($|[^\d:])`)
+	bareNumber      = regexp.MustCompile(`^\s*-?\d+(\.\d+)?\s*$`)
 	fourDigits      = regexp.MustCompile(`\d{4}`)
 	afterMidnight   = regexp.MustCompile(`(?i)(^|[\sT])[\d:]*[1-9][\d:]*:|:[\d:.]*[1-9]`)
 	zoneAfterClock  = regexp.MustCompile(`(?i):\d\d(\.\d*)?\s*([ap]m)?\s*(\d{4}\s+)?([-+]\d|[a-z]{3})`)
@@ -61,6 +62,8 @@ func errTimeOfDay(v item.Value) error {
 func (t *dataType) checkSpelling(v item.Value) error {
 	text := v.String()
 	switch {
+	case bareNumber.MatchString(text) && len(text) != len("20260403"): // The server reads 1790000101 as a day of the year 179000.
+		return fmt.Errorf("%s is a number, not a date or a time: convert it in map, as fromUnixMilli does", show(v))
 	case dayOrMonthFirst.MatchString(text) || strings.ContainsAny(text, "0123456789") && !fourDigits.MatchString(text):
 		return fmt.Errorf("%s does not say which of its numbers are the day, month and year: "+
 			"write it as 2026-04-03, or give its layout in the reader's types", show(v))

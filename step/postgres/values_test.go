@@ -80,6 +80,8 @@ func TestValuesAreStoredAlikeByEveryWayOfWriting(t *testing.T) {
 		{"timestamptz", `"Mon, 02 Jan 2006 15:04:05 -0700"`, "2006-01-02 22:04:05+00"},
 		{"timestamptz", item.Time(india), "2024-03-30 21:00:00.123456+00"},
 		{"timestamptz", `"03/04/2026 10:00"`, refused + "day, month and year"},
+		{"timestamptz", `1790000101`, refused + "fromUnixMilli"},
+		{"date", `20260403`, "2026-04-03"},
 		{"timestamp", item.Time(india), "2024-03-30 21:00:00.123456"},
 		{"timestamp", `"2024-03-31T02:30:00+05:30"`, "2024-03-30 21:00:00"},
 		{"timestamp", `"Mon, 02 Jan 2006 15:04:05 -0700"`, refused + "has a zone"},

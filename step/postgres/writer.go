@@ -91,20 +91,26 @@ func (w *tableWriter) Encode(items []item.Item, _ []uint64) (step.Write, error) 
 	return func(ctx context.Context, from, to int) error { return w.write(ctx, rows, from, to) }, nil
 }
 
+// write blames nothing on an item or the job until it knows that the table is still as it was looked up.
 func (w *tableWriter) write(ctx context.Context, rows *chunk, from, to int) error {
-	t := w.rules.table
-	if refused := rows.firstRefusal(from, to); refused != nil {
-		if !rows.verified {
-			if _, err := w.run(ctx, t.unchanged); err != nil {
-				return err
-			}
-			rows.verified = true
-		}
-		return refused
+	err := rows.firstRefusal(from, to)
+	if err == nil {
+		err = w.send(ctx, rows, from, to)
 	}
+	if err == nil || rows.verified || step.ClassOf(err) == step.ClassOutage || ctx.Err() != nil {
+		return err
+	}
+	rows.verified = true
+	if _, changed := w.run(ctx, w.rules.table.unchanged); changed != nil {
+		return changed
+	}
+	return err
+}
+
+func (w *tableWriter) send(ctx context.Context, rows *chunk, from, to int) error {
 	// COPY is several times cheaper than any other statement, and right for every mode while keys are new.
 	if w.copyWait--; rows.copyData != nil && w.copyWait < 0 {
-		err := w.stage(ctx, func(around bracket) error { return rows.copyData.send(ctx, w.conn, t, from, to, around) }, t.unchanged)
+		err := w.stage(ctx, func(around bracket) error { return rows.copyData.send(ctx, w.conn, w.rules.table, from, to, around) })
 		if w.mode == modeInsert || !isBad(err) {
 			w.copyBackoff = 0
 			return err
@@ -114,7 +120,7 @@ func (w *tableWriter) write(ctx context.Context, rows *chunk, from, to int) erro
 			w.copyWait = w.copyBackoff
 		}
 	}
-	return w.stage(ctx, func(around bracket) error { return w.merge(ctx, w.conn, rows, from, to, around) }, t.unchanged)
+	return w.stage(ctx, func(around bracket) error { return w.merge(ctx, w.conn, rows, from, to, around) })
 }
 
 // Commit checks the table last, when the transaction's own lock keeps it from changing.
