@@ -54,18 +54,3 @@ func (c Compression) newFrameWriter() (frameWriter, error) {
 	return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithWindowSize(1<<20), zstd.WithZeroFrames(true))
 }
-
-// unpack returns what a compressed file holds.
-func (c Compression) unpack(r io.Reader) (io.ReadCloser, error) {
-	switch c {
-	case Gzip:
-		return gzip.NewReader(r)
-	case Zstd:
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	}
-	return io.NopCloser(r), nil
-}

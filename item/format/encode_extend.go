@@ -109,7 +109,7 @@ func (s Style) lastBytes(file *io.SectionReader) ([]byte, error) {
 	if s.Compression == Uncompressed {
 		return io.ReadAll(io.NewSectionReader(file, max(file.Size()-endingWindow, 0), endingWindow))
 	}
-	content, err := s.Compression.unpack(io.NewSectionReader(file, 0, file.Size()))
+	content, err := decompress(io.NewSectionReader(file, 0, file.Size()), s.Compression)
 	var last lastWriter
 	if err == nil {
 		defer content.Close()
@@ -157,7 +157,7 @@ func (s Style) ReadHeader(file io.Reader) ([]string, error) {
 	if !s.delimited() || s.NoHeader {
 		return nil, nil
 	}
-	content, err := s.Compression.unpack(file)
+	content, err := decompress(file, s.Compression)
 	if err != nil {
 		return nil, err
 	}

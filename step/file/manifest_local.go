@@ -157,6 +157,14 @@ func (j *journal) compact() (err error) {
 	return err
 }
 
+// checkPresent has the writer opened again if the output folder was moved or removed under it.
+func (j *journal) checkPresent() error {
+	if now, err := os.Stat(j.file.Name()); err != nil || !os.SameFile(now, j.info) {
+		return step.Outage(fmt.Errorf("manifest %s was taken away while the step ran", j.file.Name()))
+	}
+	return nil
+}
+
 func (j *journal) commit(_ context.Context, change *manifest) error {
 	return j.commitAround(change, nil)
 }
@@ -164,9 +172,6 @@ func (j *journal) commit(_ context.Context, change *manifest) error {
 // commitAround commits a change whose extents are written by grow. The caller then has the turn.
 func (j *journal) commitAround(change *manifest, grow func() error) error {
 	j.broken = true
-	if now, err := os.Stat(j.file.Name()); err != nil || !os.SameFile(now, j.info) {
-		return step.Outage(fmt.Errorf("manifest %s was taken away while the step ran", j.file.Name()))
-	}
 	if j.size > compactAfter+4*j.base {
 		if err := j.compact(); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/batchd/batchd/item/format"
 	"github.com/batchd/batchd/step"
@@ -21,7 +22,25 @@ type growingWriter struct {
 	journal *journal
 }
 
+// A commit syncs each of its files, so one that has many waits a little for more chunks.
+const (
+	manyFiles   = 2 * maxOpenFiles
+	gatherFor   = 250 * time.Millisecond
+	gatherBytes = 12 << 20
+)
+
+// Due implements [step.Holder].
+func (g *growingWriter) Due() time.Time {
+	if len(g.staged) <= manyFiles || len(g.staged) >= rememberedPaths || g.buffered() >= gatherBytes {
+		return time.Time{}
+	}
+	return g.since.Add(gatherFor)
+}
+
 func (g *growingWriter) Commit(ctx context.Context, cp *step.Checkpoint) error {
+	if err := g.journal.checkPresent(); err != nil {
+		return err
+	}
 	change := g.newChange()
 	err := g.journal.turn.take(ctx, func() error {
 		for _, o := range g.staged {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,8 @@ type writeSession struct {
 	// current has the output that each path's next item goes to, and staged those with records to commit.
 	current map[string]*output
 	staged  []*output
+	// since is when the first of those records came.
+	since time.Time
 	// writes counts the calls of a Write, and undo takes back the one in hand.
 	writes uint64
 	undo   []outputUndo
@@ -95,9 +98,10 @@ func (s *writeSession) stage(ctx context.Context, chunk routedChunk, from, to in
 		if err == nil {
 			o, err = s.add(o, chunk, i, to)
 		}
-		if step.ClassOf(err) == step.ClassBad {
-			return step.BadAt(i, err)
-		} else if err != nil {
+		if err != nil {
+			if step.ClassOf(err) == step.ClassBad {
+				return step.BadAt(i, err)
+			}
 			return err
 		}
 	}
@@ -232,8 +236,10 @@ func (s *writeSession) add(o *output, chunk routedChunk, i, to int) (_ *output, 
 			return nil, err
 		}
 	}
-	err = s.encode(o, chunk.items[i])
-	if err != nil && errors.Is(err, format.ErrNewField) {
+	if err = s.encode(o, chunk.items[i]); err == nil {
+		return o, nil
+	}
+	if errors.Is(err, format.ErrNewField) {
 		if o, err = s.widen(o, chunk, i, to, err); err != nil {
 			return nil, err
 		}
@@ -247,6 +253,9 @@ func (s *writeSession) encode(o *output, it item.Item) error {
 		o.records, s.spare = s.spare[last], s.spare[:last]
 		s.spareBytes -= cap(o.records)
 	}
+	if size := len(o.records); cap(o.records)-size < size/16 {
+		o.records = slices.Grow(o.records, size) // Left to itself, append grows a large slice by a quarter.
+	}
 	records, err := o.encoder.Append(o.records, it)
 	if err != nil {
 		return err
@@ -254,6 +263,9 @@ func (s *writeSession) encode(o *output, it item.Item) error {
 	o.Content += int64(len(records) - len(o.records))
 	o.records, o.headed = records, true
 	if !o.isStaged {
+		if len(s.staged) == 0 {
+			s.since = time.Now()
+		}
 		o.isStaged, s.staged = true, append(s.staged, o)
 	}
 	return nil
@@ -278,6 +290,14 @@ func (s *writeSession) widen(o *output, chunk routedChunk, i, to int, cause erro
 		}
 	}
 	return o, nil
+}
+
+// buffered returns the size of the staged records that are in memory.
+func (s *writeSession) buffered() (size int64) {
+	for _, o := range s.staged {
+		size += int64(len(o.records))
+	}
+	return size
 }
 
 // recycle takes the buffer of an output whose records are stored.

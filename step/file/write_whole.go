@@ -28,9 +28,7 @@ type wholeWriter struct {
 	*writeSession
 	scratch      *scratchFile
 	scratchBytes int64
-	// held counts the bytes of records since the last commit, and since is when the first came.
-	held             int64
-	since, committed time.Time
+	committed    time.Time
 }
 
 func (w *wholeWriter) Encode(items []item.Item, sequences []uint64) (step.Write, error) {
@@ -39,20 +37,12 @@ func (w *wholeWriter) Encode(items []item.Item, sequences []uint64) (step.Write,
 		return nil, err
 	}
 	return func(ctx context.Context, from, to int) error {
-		if w.held-w.scratchBytes >= spillAfter {
+		if w.buffered() >= spillAfter {
 			if err := w.spill(); err != nil {
 				return err
 			}
 		}
-		if len(w.staged) == 0 {
-			w.since = time.Now()
-		}
-		err := stage(ctx, from, to)
-		w.held = w.scratchBytes
-		for _, o := range w.staged {
-			w.held += int64(len(o.records))
-		}
-		return err
+		return stage(ctx, from, to)
 	}, nil
 }
 
@@ -87,13 +77,18 @@ func (w *wholeWriter) Due() time.Time {
 	switch {
 	case len(w.staged) == 0:
 		return w.committed.Add(min(w.roll.Age, emptyCommitEvery))
-	case w.held >= int64(w.roll.Bytes) || len(w.staged) >= rememberedPaths:
+	case w.scratchBytes+w.buffered() >= int64(w.roll.Bytes) || len(w.staged) >= rememberedPaths:
 		return w.since
 	}
 	return w.since.Add(w.roll.Age)
 }
 
 func (w *wholeWriter) Commit(ctx context.Context, cp *step.Checkpoint) error {
+	if journal, local := w.keeper.(*journal); local {
+		if err := journal.checkPresent(); err != nil {
+			return err
+		}
+	}
 	change, final := w.newChange(), w.numbered || cp.Done
 	if cp.Done {
 		if err := w.stagePieces(ctx); err != nil {
@@ -122,7 +117,7 @@ func (w *wholeWriter) Commit(ctx context.Context, cp *step.Checkpoint) error {
 			o.fileState = fileState{}
 		}
 	}
-	w.held, w.scratchBytes, w.committed = 0, 0, time.Now()
+	w.scratchBytes, w.committed = 0, time.Now()
 	return w.afterCommit(ctx, change)
 }
 
