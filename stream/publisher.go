@@ -52,6 +52,7 @@ type publisher struct {
 	token      string // Tells this publisher's batches from all others.
 	sub        *nats.Subscription
 	replies    chan *nats.Msg
+	rtt        time.Duration
 	rounds     int
 	pace       publishPace
 	// ackEach has the server answer every message of a chain, and not only the first and the last. That
@@ -104,6 +105,9 @@ func newPublisher(to *destination) (*publisher, error) {
 		p.pace.batch = maxPublishBatch
 	}
 	var err error
+	if p.rtt, err = conn.RTT(); err != nil {
+		return nil, Classify(err)
+	}
 	p.sub, err = conn.ChanSubscribe(p.inbox+".*.*", p.replies)
 	return p, Classify(err)
 }
@@ -134,6 +138,7 @@ func (p *publisher) round(ctx context.Context, msgs []outgoing, end *uint64) (pu
 }
 
 func (p *publisher) chain(ctx context.Context, msgs []outgoing, end *uint64) (published, error) {
+	began := time.Now()
 	for i := range msgs {
 		p.compose(&msgs[i], i, p.ackEach || i == 0 || i == len(msgs)-1)
 		if i == 0 {
@@ -146,14 +151,17 @@ func (p *publisher) chain(ctx context.Context, msgs []outgoing, end *uint64) (pu
 			return published{}, err
 		}
 	}
-	return p.settle(ctx, msgs)
+	result, err := p.settle(ctx, msgs)
+	if result.stored == len(msgs) {
+		p.pace.chained(len(msgs), time.Since(began)-p.rtt)
+	}
+	return result, err
 }
 
 // settle reads the answers to a chain, up to the first that was not stored.
 func (p *publisher) settle(ctx context.Context, msgs []outgoing) (result published, err error) {
 	n, answers := len(msgs), p.answers(msgs)
 	defer answers.stop()
-	var began time.Time
 	for result.stored < n {
 		i := result.stored
 		if i > 0 && !p.ackEach {
@@ -165,12 +173,9 @@ func (p *publisher) settle(ctx context.Context, msgs []outgoing) (result publish
 			return result, err
 		case ack.Error != nil || ack.Duplicate && p.to.keepsHistory():
 			return p.refused(result, i, ack)
-		case i == 0:
-			began = time.Now()
 		}
 		result.stored, result.last = i+1, ack.Sequence
 	}
-	p.pace.chained(n, time.Since(began))
 	return result, nil
 }
 
