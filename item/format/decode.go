@@ -79,6 +79,7 @@ type Decoder struct {
 	// unitsLine is the line of a row of units, or 0.
 	unitsLine int64
 	json      jsonState
+	objects   objects
 }
 
 // Open returns a decoder of the records after from, which is a Mark of the same file.
@@ -134,10 +135,8 @@ func (d *Decoder) bind() error {
 		return d.bindColumns()
 	case JSONL:
 		d.next, d.convert = d.nextJSONLine, d.jsonItem
-		d.bindFields()
 	case JSON:
 		d.next, d.convert = d.nextElement, d.jsonItem
-		d.bindFields()
 	default:
 		d.next, d.convert = d.nextLine, textItem
 	}
@@ -179,6 +178,9 @@ func (d *Decoder) seekable() bool {
 func (d *Decoder) Next(r *Record) error {
 	*r = Record{}
 	if err := d.next(r); err != nil {
+		if err == io.EOF {
+			d.noteUnseenTypes()
+		}
 		return d.located(err)
 	}
 	if len(r.Data) > item.MaxBytes {
@@ -241,6 +243,9 @@ func (d *Decoding) Decode(data []byte, layout Layout, meta *item.Meta) (item.Ite
 			return item.Item{}, err
 		}
 		layout.Transcoded = true
+	}
+	if columns := d.options.Columns; d.options.NoHeader && len(columns) > 0 && len(layout.Names) > 0 {
+		layout.Names, layout.Cells = columns, layout.Cells-len(layout.Names)+len(columns)
 	}
 	text := string(data)
 	decoder := &Decoder{Decoding: d, layout: layout}

@@ -43,6 +43,7 @@ func BenchmarkDecode(b *testing.B) {
 		{name: "plain.jsonl", content: lines},
 		{name: "small.jsonl", content: decodeRows("", 10, object+"\n")},
 		{name: "typed.jsonl", content: lines, options: types},
+		{name: "mixed.jsonl", content: decodeRows("", rows/2, object+"\n"+strings.NewReplacer("%d", "1", `"qty":3,`, "").Replace(object)+"\n"), options: types},
 		{name: "plain.json", content: decodeRows("[\n", rows, object+",\n") + "0]"},
 		{name: "plain.txt", content: table},
 	} {

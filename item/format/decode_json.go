@@ -4,29 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
-
-	"github.com/batchd/batchd/item"
 )
 
-// jsonState is the state of a decoder of JSON or JSON lines.
+// jsonState is the place of a decoder in the punctuation of a JSON file.
 type jsonState struct {
 	// needsComma says that an element of the array has just ended.
 	inArray, needsComma bool
-
-	// parsers is by nameKey. The shape is that of the last object, and fields has the parser of each of
-	// its names.
-	parsers map[string]fieldParser
-	shape   *item.Shape
-	fields  []fieldParser
-	names   []string
-	values  []item.Value
-}
-
-type fieldParser struct {
-	kind  string
-	parse parser
 }
 
 func (j *jsonState) resume(inArray bool) { j.inArray, j.needsComma = inArray, inArray }
@@ -158,55 +142,4 @@ func valueLength(text string) (size int, ok bool) {
 		}
 	}
 	return 0, false
-}
-
-func (d *Decoder) bindFields() {
-	d.json.parsers = make(map[string]fieldParser, len(d.typed))
-	for name, kind := range d.options.Types {
-		d.json.parsers[nameKey(name)] = fieldParser{kind, d.parser(kind)}
-	}
-}
-
-func (d *Decoder) jsonItem(data string, meta *item.Meta) (item.Item, error) {
-	document, err := item.FromJSON(view(data), meta)
-	if err != nil || len(d.typed) == 0 {
-		return document, err
-	}
-	object, j := document.Value(), &d.json
-	if object.Kind() != item.KindObject {
-		return item.Item{}, fmt.Errorf("types names fields, and the item is no object but %s", object.Kind())
-	}
-	j.names, j.values = j.names[:0], j.values[:0]
-	for name, value := range object.Fields() {
-		j.names, j.values = append(j.names, name), append(j.values, value)
-	}
-	if j.shape == nil || !slices.Equal(j.names, j.shape.Names) {
-		j.shape, j.fields = &item.Shape{Names: slices.Clone(j.names)}, j.fields[:0]
-		for _, name := range j.names {
-			j.fields = append(j.fields, j.parsers[nameKey(name)])
-		}
-	}
-	values := d.values.take(len(j.values))
-	for i, value := range j.values {
-		if values[i], err = d.convertField(value, j.fields[i]); err != nil {
-			return item.Item{}, fmt.Errorf("field %s: %w", j.names[i], err)
-		}
-	}
-	return item.Row(j.shape, values, meta), nil
-}
-
-func (d *Decoder) convertField(value item.Value, p fieldParser) (item.Value, error) {
-	switch kind := value.Kind(); {
-	case p.kind == "" || kind == item.KindNull:
-		return value, nil
-	case kind == item.KindText && slices.Contains(d.options.Nulls, value.String()):
-		return item.Value{}, nil
-	case p.kind == "text":
-		return item.Text(value.String()), nil
-	case kind != item.KindText && p.kind == "json", kind == item.KindNumber && p.kind == "number":
-		return value, nil
-	case kind == item.KindNumber && p.kind == "int":
-		return wholeNumber(value)
-	}
-	return p.parse.read(value.String())
 }

@@ -37,6 +37,8 @@ type DecodeOptions struct {
 	// the columns, and with a last row that looks like their sums.
 	Units, Totals              string
 	NoHeader, NoQuotes, NoTrim bool
+	// TrustQuotes takes a quoted cell as it is, even if its lines look like rows.
+	TrustQuotes bool
 }
 
 // A Decoding is a set of options that were found valid. It is safe for concurrent use.

@@ -89,6 +89,10 @@ func (d *Decoder) nextRow(r *Record) error {
 		if err != nil {
 			return err
 		}
+		if d.swallowsRows(row) {
+			row, _ = firstLine(d.in.rest, true, fmt.Errorf("a quote opens a cell that takes in the rows up to line %d: "+
+				"close it, or set quotes: true if that is meant, or false if quotes are plain text", d.in.line+row.lines-1))
+		}
 		r.Data, r.Line, r.Err = d.in.rest[:row.size], d.in.line, row.err
 		d.in.take(row.next, row.lines)
 		d.layout.Legend = ""
@@ -97,8 +101,6 @@ func (d *Decoder) nextRow(r *Record) error {
 			continue
 		case row.err != nil:
 			return nil
-		case row.lines > 1:
-			d.noteRowsInQuotes(r, row.lines)
 		}
 		if d.layout.Legend, err = d.legendOf(r); err != nil || d.layout.Legend == "" || d.legendRule() != "skip" {
 			return err
@@ -106,15 +108,28 @@ func (d *Decoder) nextRow(r *Record) error {
 	}
 }
 
-// noteRowsInQuotes tells of two stray quotes that pair up in one column. That is valid CSV, and only
-// shows in that each line between them has the separators of a row.
-func (d *Decoder) noteRowsInQuotes(r *Record, lines int64) {
-	perRow := int64(d.layout.Cells - 1)
-	if !d.table.notedQuotes && perRow > 0 && lines > 2 && int64(strings.Count(r.Data, d.layout.Separator)) == lines*perRow {
+// swallowsRows recognises two stray quotes that pair up. That is valid CSV, and only shows in that each
+// line between them has the separators of a row. A few such lines may be prose, and are only noted.
+func (d *Decoder) swallowsRows(row span) bool {
+	const beyondChance = 10
+	perRow := d.layout.Cells - 1
+	if row.lines < 3 || perRow < 1 || d.options.TrustQuotes {
+		return false
+	}
+	for line := range strings.FieldsFuncSeq(d.in.rest[:row.size], func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if strings.Count(line, d.layout.Separator) != perRow {
+			return false
+		}
+	}
+	if row.lines >= beyondChance || d.layout.checkWidth(d.table.cells) != nil {
+		return true
+	}
+	if !d.table.notedQuotes {
 		d.table.notedQuotes = true
 		d.source.Notef("%s lines %d to %d are quoted as one row, though each looks like a row: "+
-			"if quotes are plain text in this file, set quotes: false", d.source.Name, r.Line, r.Line+lines-1)
+			"if quotes are plain text in this file, set quotes: false", d.source.Name, d.in.line, d.in.line+row.lines-1)
 	}
+	return false
 }
 
 func (d *Decoder) rowItem(_ string, meta *item.Meta) (item.Item, error) {

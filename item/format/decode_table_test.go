@@ -98,6 +98,16 @@ func TestDecodeTellsOfStrayQuotesThatPairUp(t *testing.T) {
 	}
 }
 
+func TestDecodeLetsNoPairOfStrayQuotesSwallowManyRows(t *testing.T) {
+	const row, rowItem = "1,y,2\n", `{"a":"1","b":"y","c":"2"}` + "\n"
+	many := "a,b,c\n1,\"x,2\n" + strings.Repeat(row, 20) + "1,5\",2\n"
+	decodeCases(t, "a.csv", map[string]decodeCase{
+		"in one column": {content: many, want: "line 2…up to line 23\n" + strings.Repeat(rowItem, 20) + `{"a":"1","b":"5\"","c":"2"}`},
+		"in two":        {content: "a,b,c\n1,\"x,2\n" + row + "1,y,5\"\n", want: "line 2…up to line 4\n" + rowItem + `{"a":"1","b":"y","c":"5\""}`},
+		"meant":         {many, `{"a":"1","b":"x,2\n…1,5","c":"2"}`, decodeOptions{TrustQuotes: true}},
+	})
+}
+
 func TestDecodeGivesEachLineOfStrayQuotesItsOwnError(t *testing.T) {
 	const lines = 100_000 // Too many for a scan from each line to the end.
 	got := decodeFile("a.csv", "a,b\n"+strings.Repeat("x\",\"y\n", lines), decodeOptions{})

@@ -315,6 +315,14 @@ func TestDecodeJSONLines(t *testing.T) {
 	})
 }
 
+func TestDecodeTellsOfATypedFieldThatNoObjectHas(t *testing.T) {
+	options := decodeOptions{Types: map[string]string{"Qty": "int", "prize": "number"}}
+	got := decodeFile("a.jsonl", `{"qty":"1"}`+"\n"+`{"price":"2"}`+"\n"+`{"qty":"3"}`, options)
+	if got.String() != `{"qty":1}`+"\n"+`{"price":"2"}`+"\n"+`{"qty":3}` || len(got.notes) != 1 || !strings.Contains(got.notes[0], `"prize"`) {
+		t.Errorf("got %v with the notes %q", got, got.notes)
+	}
+}
+
 func TestDecodeJSONArray(t *testing.T) {
 	decodeCases(t, "a.json", map[string]decodeCase{
 		"any elements":     {content: `[1,"a,\"]\\" , [2],{"b":"}"},null]`, want: "1\n" + `"a,\"]\\"` + "\n[2]\n" + `{"b":"}"}` + "\nnull"},

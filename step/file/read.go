@@ -27,7 +27,7 @@ type Reader struct {
 	Header    *bool    `yaml:"header" default:"true" doc:"Whether the first row names the columns."`
 	Columns   []string `yaml:"columns" doc:"The columns to read, which the header must have. With header: false, the names of all the columns in order."`
 	FirstLine int      `yaml:"first_line" doc:"The line on which the header, or the data if there is none, begins. A title above a header is passed over without it."`
-	Quotes    *bool    `yaml:"quotes" default:"true" doc:"Whether a cell that begins with a double quote is quoted. If false, quotes are plain text."`
+	Quotes    *bool    `yaml:"quotes" doc:"With false, double quotes are plain text. With true, a quoted cell may hold lines that look like rows of the file, which are otherwise taken for the work of a stray quote."`
 	Trim      *bool    `yaml:"trim" default:"true" doc:"Whether spaces around a cell are dropped. Those inside quotes never are."`
 	Units     string   `yaml:"units" enum:"refuse,skip,keep" default:"refuse" doc:"What to do with a row below the header that has only units, such as kg or $, over columns of numbers: make it a bad item, leave it out, or read it."`
 	Totals    string   `yaml:"totals" enum:"refuse,skip,keep" default:"refuse" doc:"What to do with a last row that is labelled Total and has only numbers and gaps: make it a bad item, leave it out, or read it."`
@@ -54,7 +54,7 @@ func (r Reader) decoding() (*format.Decoding, error) {
 	return format.DecodeOptions{
 		Encoding: r.Encoding, Types: r.Types, Nulls: r.Nulls, Decimal: r.Decimal, DateOrder: r.DateOrder, Zone: r.Zone,
 		Separator: r.Separator, FirstLine: r.FirstLine, Columns: r.Columns, Units: r.Units, Totals: r.Totals,
-		NoHeader: off(r.Header), NoQuotes: off(r.Quotes), NoTrim: off(r.Trim),
+		NoHeader: off(r.Header), NoQuotes: off(r.Quotes), NoTrim: off(r.Trim), TrustQuotes: r.Quotes != nil,
 	}.Compile()
 }
 
