@@ -6,13 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/batchd/batchd/step"
 )
 
-// Await is a tasklet that waits for the next message on a subject, also one sent while batchd is down.
+// Await is a tasklet that waits for a message on a subject, also one sent while batchd is down. Where
+// a stream already stores the subject, any message since the run began counts.
+//
 // Its result "message" is the value if the message is JSON, and otherwise its text.
 type Await struct {
 	NATS    *Client `yaml:"-"`
@@ -58,7 +62,9 @@ func (a Await) take(ctx context.Context, x *step.Execution) error {
 	}
 	in.expiry = within(coverAge, in.info.Config.ConsumerLimits.InactiveThreshold) // For a run that is abandoned.
 	if !in.isWorkQueue() {
-		in.Start = "new"
+		if in.Start, err = awaitStart(ctx, in); err != nil {
+			return err
+		}
 	}
 	reader, err := in.open(ctx, step.Checkpoint{})
 	if err != nil {
@@ -72,9 +78,29 @@ func (a Await) take(ctx context.Context, x *step.Execution) error {
 		}
 		if len(batch.Items) > 0 {
 			message := requestResult(batch.Origin(0).Data)
-			return errors.Join(step.Key[json.RawMessage]("message").Set(x.Result, message), awaitedKey.Set(x.Context, reader.at))
+			return errors.Join(step.Key[json.RawMessage]("message").Set(x.Result, message),
+				awaitedKey.Set(x.Context, reader.at), lastAwaited(in).Set(x.JobContext, batch.Origin(0).Time))
 		}
 	}
+}
+
+// lastAwaited is when the run's last awaited message was stored, so that no later wait takes it again.
+func lastAwaited(in *input) step.Key[time.Time] {
+	return step.Key[time.Time]("awaited " + in.filters[0])
+}
+
+// awaitStart goes back to the start of the run, because the answer to what an earlier step sent may
+// come before the wait begins.
+func awaitStart(ctx context.Context, in *input) (string, error) {
+	if in.x.RunStarted.IsZero() {
+		return "new", nil
+	}
+	since := in.x.RunStarted
+	if taken, ok := lastAwaited(in).Get(in.x.JobContext); ok {
+		since = taken.Add(time.Nanosecond)
+	}
+	after, err := in.lastBefore(ctx, since)
+	return strconv.FormatUint(after+1, 10), err
 }
 
 // release may be called again after a crash, and so takes what is already gone for done.

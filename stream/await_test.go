@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -90,5 +91,25 @@ func TestCoverRefusesWhatOneStreamCannotStore(t *testing.T) {
 	for subject, want := range map[string]string{"*.new": "only a part", "batchd.>": "control subjects"} {
 		_, err := r.source.NATS.Cover(r.ctx(), "batchd", subject)
 		wantReaderFailure(t, err, want)
+	}
+}
+
+func TestAwaitTakesEachMessageSinceTheRunBeganOnce(t *testing.T) {
+	t.Parallel()
+	r := newReaderRig(t, jetstream.StreamConfig{})
+	await := stream.Await{NATS: r.source.NATS, Subject: "orders.approved"}
+	r.server.Publish("orders.approved", "1")
+	r.x.RunStarted = time.Now()
+	r.server.Publish("orders.approved", "2", "3")
+	for _, want := range []string{"2", "3"} {
+		r.x.Context = step.NewContext(nil)
+		for repeat := step.Continuable; repeat == step.Continuable; {
+			var err error
+			repeat, err = await.Call(r.ctx(), r.x)
+			r.must(err)
+		}
+		if got := string(r.x.Result.Values()["message"]); got != want {
+			t.Fatalf("got message %s, want %s", got, want)
+		}
 	}
 }
