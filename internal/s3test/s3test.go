@@ -73,12 +73,18 @@ func NewBucket(t testing.TB) *Bucket {
 // supervisor runs the server until its own input ends, which is when the test binary does.
 const supervisor = `dir=$1; shift; exec 3<&0
 "$@" >"$dir/log" 2>&1 & pid=$!
-(cat <&3; kill -9 $pid; sleep 1; rm -rf "$dir") >/dev/null 2>&1 &
+for arg; do case $arg in -*.port.grpc=*)
+	name=${arg%%.*}; sockets="$sockets /tmp/seaweedfs$name-grpc-${arg#*=}.sock"
+esac; done
+(cat <&3; kill -9 $pid; sleep 1; rm -rf "$dir" $sockets) >/dev/null 2>&1 &
 wait $pid`
 
 func start(t testing.TB, weed string) error {
 	dir, err := os.MkdirTemp("", "s3test")
 	if err != nil {
+		return err
+	}
+	if err := addEmptyVolume(dir); err != nil {
 		return err
 	}
 	args, address := serverArguments(t, dir)
@@ -106,10 +112,17 @@ func start(t testing.TB, weed string) error {
 	return nil
 }
 
+// addEmptyVolume spares the ten seconds for which a new master will not make one. The file is the
+// superblock of format 3.
+func addEmptyVolume(dir string) error {
+	volume := filepath.Join(dir, bucketName+"_1")
+	return errors.Join(os.WriteFile(volume+".dat", []byte{3, 0, 0, 0, 0, 0, 0, 0}, 0o666), os.WriteFile(volume+".idx", nil, 0o666))
+}
+
 func serverArguments(t testing.TB, dir string) (args []string, address string) {
 	args = []string{
 		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
-		"-master.electionTimeout=200ms", "-master.heartbeatInterval=50ms", "-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0",
+		"-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0",
 		"-s3", "-s3.port.iceberg=0", "-s3.iam=false",
 		"-filer.localSocket=" + filepath.Join(dir, "filer.sock"), "-s3.localSocket=" + filepath.Join(dir, "s3.sock"),
 	}

@@ -192,7 +192,7 @@ func (s s3Storage) move(ctx context.Context, from, to string) error {
 
 func (s s3Storage) remove(ctx context.Context, path string) error {
 	bucket, key := splitS3(path)
-	return s3Error(path, s.client.RemoveObject(ctx, bucket, key, minio.RemoveObjectOptions{}))
+	return unlessMissing(s3Error(path, s.client.RemoveObject(ctx, bucket, key, minio.RemoveObjectOptions{})))
 }
 
 // s3Error classifies an error of the S3 client.

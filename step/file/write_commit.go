@@ -40,6 +40,11 @@ func (s *writeSession) sealChange(ctx context.Context, change *manifest, cp *ste
 }
 
 func (s *writeSession) complete(ctx context.Context, change *manifest, cp *step.Checkpoint) error {
+	if !s.mayBeTakenAway() {
+		if err := s.checkAllOutput(ctx, s.state); err != nil {
+			return err
+		}
+	}
 	if s.only != "" && s.ifExists != Append && len(s.state.Files)+len(change.Files) == 0 {
 		if err := s.stageEmptyFile(ctx, change, cp); err != nil {
 			return err
@@ -96,7 +101,7 @@ func (s *writeSession) afterCommit(ctx context.Context, change *manifest) error 
 	if s.ifExists == Append {
 		s.state.forgetOldPaths()
 	}
-	return s.carryOut(ctx, change.Moves, change.Removals)
+	return s.carryOut(ctx, change)
 }
 
 // The results of a Writer.

@@ -17,12 +17,34 @@ import (
 	"testing"
 	"time"
 
+	"github.com/batchd/batchd/batchtest"
+	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/step"
 	"github.com/batchd/batchd/step/file"
 )
 
-func TestWriterSurvivesABreakAtEachPointAndALostStore(t *testing.T) {
-	names := []string{"o.jsonl", "o.csv", "o.tsv.gz", "o.json", "o.json.zst", "o.txt", "o.parquet", "${item.group}/o.csv"}
+func TestWriterConforms(t *testing.T) {
+	for _, name := range []string{"o.jsonl", "o.csv", "o.tsv.zst", "o.json", "o.txt.gz", "o.parquet"} {
+		for where, place := range map[string]func(testing.TB) outputPlace{"local": localPlace, "s3": bucketPlace} {
+			t.Run(where+"/"+name, func(t *testing.T) {
+				batchtest.TestSink(t, batchtest.SinkCase[item.Item]{
+					Item: func(n int) item.Item { return countedItems(n, n)[0] },
+					New: func(t *testing.T, _ *batchtest.Kit) (step.Sink[item.Item], func() []int) {
+						p := place(t)
+						w := file.Writer{Path: p.path(name)}
+						if where == "s3" || name == "o.parquet" {
+							w.Roll.Bytes = 1000 // Otherwise there is one commit.
+						}
+						return w, func() []int { return p.ids(p.names()...) }
+					},
+				})
+			})
+		}
+	}
+}
+
+func TestEachModeSurvivesStopsBreaksAndALostStore(t *testing.T) {
+	names := []string{"o.jsonl", "o.json.zst", "o.parquet", "${item.group}/o.csv"}
 	for _, name := range names {
 		for _, mode := range []file.IfExists{file.Append, file.Fail, file.Replace} {
 			t.Run(name+"/"+string(mode), func(t *testing.T) {

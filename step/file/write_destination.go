@@ -124,15 +124,20 @@ func (d *destination) checkName(name string) error {
 	return err
 }
 
-// carryOut does what a commit left to do. It can be repeated.
-func (d *destination) carryOut(ctx context.Context, moves []fileMove, removals []string) error {
-	err := inParallel(moves, maxOpenFiles, func(m fileMove) error {
+// carryOut does what a commit left to do. A move may have been made already, by an attempt that was cut
+// off or by a writer that has taken over.
+func (d *destination) carryOut(ctx context.Context, commit *manifest) error {
+	err := inParallel(commit.Moves, maxOpenFiles, func(m fileMove) error {
 		return unlessMissing(d.store.move(ctx, d.full(m.From), d.full(m.To)))
 	})
 	if err != nil {
 		return err
 	}
-	return inParallel(removals, maxOpenFiles, func(name string) error { return d.store.remove(ctx, d.full(name)) })
+	return d.removeAll(ctx, commit.Removals)
+}
+
+func (d *destination) removeAll(ctx context.Context, names []string) error {
+	return inParallel(names, maxOpenFiles, func(name string) error { return d.store.remove(ctx, d.full(name)) })
 }
 
 func unlessMissing(err error) error {

@@ -57,7 +57,7 @@ func (s *writeSession) recover(ctx context.Context, saved step.Checkpoint) (cp s
 	if s.x.Reopening && m.Checkpoint != nil && m.Owner != s.x.Owner {
 		return cp, fmt.Errorf("%s: %w", s.root, step.ErrFenced)
 	}
-	if err := s.carryOut(ctx, m.Moves, m.Removals); err != nil {
+	if err := s.carryOut(ctx, m); err != nil {
 		return cp, err
 	}
 	if cp, err = s.reconcile(ctx, m, saved); err != nil {
@@ -82,7 +82,7 @@ func (s *writeSession) recover(ctx context.Context, saved step.Checkpoint) (cp s
 	for _, name := range m.awaited() {
 		delete(staged, name)
 	}
-	return cp, s.carryOut(ctx, nil, slices.Collect(maps.Keys(staged)))
+	return cp, s.removeAll(ctx, slices.Collect(maps.Keys(staged)))
 }
 
 func (s *writeSession) stagedFiles(ctx context.Context) (map[string]bool, error) {
@@ -154,6 +154,11 @@ func (s *writeSession) checkOutput(ctx context.Context, m *manifest, cp step.Che
 	if s.mayBeTakenAway() && len(m.awaited()) == 0 {
 		return s.checkRecentOutput(ctx, m, cp)
 	}
+	return s.checkAllOutput(ctx, m)
+}
+
+// checkAllOutput looks for everything that a run has committed and not yet handed over.
+func (s *writeSession) checkAllOutput(ctx context.Context, m *manifest) error {
 	const wayOut = "put it back, or abandon the run, remove %s and start again"
 	for _, name := range m.awaited() {
 		if _, err := s.store.stat(ctx, s.full(name)); unlessMissing(err) != nil {

@@ -151,7 +151,7 @@ func (p outputPlace) ids(names ...string) (ids []int) {
 		ids = append(ids, id)
 	}
 	if len(names) > 0 && strings.HasSuffix(names[0], ".parquet") {
-		for id := range strings.FieldsSeq(p.query("SELECT id FROM t", names...)) {
+		for id := range strings.FieldsSeq(p.query("SELECT #1 FROM t", names...)) {
 			add(id)
 		}
 		return ids
@@ -161,7 +161,7 @@ func (p outputPlace) ids(names ...string) (ids []int) {
 		if strings.Contains(name, ".csv") || strings.Contains(name, ".tsv") {
 			rows, err := csv.NewReader(strings.NewReader(strings.ReplaceAll(text, "\t", ","))).ReadAll()
 			p.check(err)
-			for _, row := range rows[1:] {
+			for _, row := range rows[min(1, len(rows)):] {
 				add(row[0])
 			}
 			continue

@@ -272,6 +272,22 @@ func TestLostOutputIsRefused(t *testing.T) {
 		r.finish()
 		p.wantOnce(50)
 	})
+	t.Run("a replacement gone while the step runs", func(t *testing.T) {
+		p := localPlace(t)
+		items := append(documentItems(`{"group":"early"}`), countedItems(1, 30)...)
+		r := newWriterRig(t, file.Writer{Path: p.path("${item.group}.jsonl"), IfExists: file.Replace}, items)
+		r.hook = func(e step.Event) {
+			if e.Kind != step.SinkCommitted {
+				return
+			}
+			for _, name := range p.named("staged-") {
+				if strings.Contains(p.text(name), "early") {
+					p.check(os.Remove(p.local(name)))
+				}
+			}
+		}
+		r.wantRefusal("held items of this run")
+	})
 	t.Run("a shortened file", func(t *testing.T) {
 		p, r := started(t, true)
 		p.check(os.Truncate(p.local("out/o.jsonl"), 100))

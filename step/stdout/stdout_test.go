@@ -3,10 +3,12 @@ package stdout_test
 import (
 	"bytes"
 	"io"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/batchd/batchd/batchtest"
 	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/item/format"
 	"github.com/batchd/batchd/step"
@@ -36,6 +38,26 @@ func printAll(t *testing.T, out io.Writer, as format.Format, documents ...string
 	check(writer.Commit(t.Context(), &cp))
 	check(writer.Close())
 	return refused
+}
+
+func TestWriterConforms(t *testing.T) {
+	batchtest.TestSink(t, batchtest.SinkCase[item.Item]{
+		AtLeastOnce: true,
+		Item:        func(n int) item.Item { return item.New(item.Int(int64(n)), nil) },
+		New: func(t *testing.T, _ *batchtest.Kit) (step.Sink[item.Item], func() []int) {
+			var out bytes.Buffer
+			return stdout.Writer{Out: &out}, func() (numbers []int) {
+				for line := range strings.FieldsSeq(out.String()) {
+					n, err := strconv.Atoi(line)
+					if err != nil {
+						t.Fatal(err)
+					}
+					numbers = append(numbers, n)
+				}
+				return numbers
+			}
+		},
+	})
 }
 
 func TestFormats(t *testing.T) {
