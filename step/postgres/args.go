@@ -56,3 +56,15 @@ func (s signature) bind(value func(arg int) (item.Value, error), untyped bool) (
 func (s signature) bindOnce(x *step.Execution, args []eval.Expr) ([][]byte, error) {
 	return s.bind(func(i int) (item.Value, error) { return args[i].Value(x) }, false)
 }
+
+// noteUnseen names, at the end of a step, the fields that a setting uses and that were always absent.
+func noteUnseen(x *step.Execution, cp *step.Checkpoint, setting string, programs ...*eval.Program) {
+	if !cp.Done {
+		return
+	}
+	for _, program := range programs {
+		for _, field := range program.Unseen() {
+			x.Notef("%s uses %s, which no item had", setting, field)
+		}
+	}
+}

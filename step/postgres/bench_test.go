@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -52,9 +53,10 @@ func oneInAThousand(field int, value item.Value) func(int, []item.Value) {
 // BenchmarkPostgres uses a server with default settings, and times psql beside batchd.
 func BenchmarkPostgres(b *testing.B) {
 	server, err := pgtest.Start()
-	if err != nil {
+	if errors.Is(err, pgtest.ErrNotInstalled) {
 		b.Skip(err)
 	}
+	must(b, err)
 	defer server.Close()
 	db := server.Database(b)
 	measure := func(name string, rows int, schema string, work func(b *testing.B)) {

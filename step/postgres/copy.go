@@ -55,11 +55,12 @@ func (d *copyData) packRows(g *grid) bool {
 			if c.length < 0 {
 				continue
 			}
-			start, ok := len(data), false
-			if data, ok = packers[place](data, g.bytes(c)); !ok {
+			packed, ok := packers[place](data, g.bytes(c))
+			if !ok {
 				return false
 			}
-			binary.BigEndian.PutUint32(data[start-4:], uint32(len(data)-start))
+			binary.BigEndian.PutUint32(packed[len(data)-4:], uint32(len(packed)-len(data)))
+			data = packed
 		}
 		d.offsets[i+1] = int32(len(data))
 	}

@@ -28,7 +28,7 @@ const (
 
 func (g *grid) row(i int) []cell { return g.cells[i*len(g.columns) : (i+1)*len(g.columns)] }
 
-// bytes returns nil for a cell that is null or absent.
+// bytes returns the text of a cell, which is empty if it is null or absent.
 func (g *grid) bytes(c cell) []byte {
 	if c.length < 0 {
 		return nil
@@ -82,17 +82,20 @@ type record struct {
 func (e *encoder) encode(items []item.Item) *chunk {
 	g := e.spare
 	g.columns = e.mapItems(items)
-	g.text, g.cells = slices.Grow(g.text[:0], 1), slices.Grow(g.cells[:0], len(items)*len(g.columns))[:len(items)*len(g.columns)]
+	cells := len(items) * len(g.columns)
+	g.cells = slices.Grow(g.cells[:0], cells)[:cells]
+	g.text = g.text[:0]
 	c := &chunk{grid: &g, deletes: make([]bool, len(items))}
 	copyable := e.table.canCopy
+	var checked *mapping
 	for i, r := range e.records {
 		if err := e.encodeRow(c, i, items[i]); err != nil {
 			c.refusals = append(c.refusals, refusal{i, blame(i, err)})
 			for place := range g.columns {
 				g.row(i)[place].length = null
 			}
-		} else if copyable && (c.deletes[i] || i == 0 || r.mapping != e.records[i-1].mapping || len(c.refusals) > 0) {
-			copyable = !c.deletes[i] && !needsDefault(r.mapping, g.columns)
+		} else if copyable && (c.deletes[i] || r.mapping != checked) {
+			copyable, checked = !c.deletes[i] && !needsDefault(r.mapping, g.columns), r.mapping
 		}
 	}
 	if copyable {

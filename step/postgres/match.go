@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/batchd/batchd/internal/suggest"
 	"github.com/batchd/batchd/item"
@@ -157,8 +158,8 @@ func (m *matcher) leaveOut(name string, generated, declared bool) error {
 }
 
 func mentions(expression, field string) bool {
-	words := strings.FieldsFunc(expression, func(r rune) bool { return strings.ContainsRune(" \t\n.?![]()'\"=<>&|,:", r) })
-	return slices.Contains(words, field)
+	words := strings.FieldsFunc(expression, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return slices.Contains(words, field) || strings.Contains(expression, `"`+field+`"`)
 }
 
 // noteOnce tells the operator of a field or column of the table.

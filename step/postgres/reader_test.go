@@ -32,9 +32,9 @@ func export(source postgres.Reader, opts step.Options, lines *[]string, most int
 
 const all = 1 << 30
 
-func read(t testing.TB, source postgres.Reader, opts step.Options) (lines []string) {
+func read(t testing.TB, source postgres.Reader) (lines []string) {
 	t.Helper()
-	newRun(t).complete(export(source, opts, &lines, all))
+	newRun(t).complete(export(source, step.Options{}, &lines, all))
 	return lines
 }
 
@@ -52,7 +52,7 @@ func TestEveryRowIsReadOnceAcrossPagesAndRestarts(t *testing.T) {
 		r.complete(export(source, step.Options{}, &lines, all))
 		equal(t, slices.Equal(lines, want), true)
 	}
-	equal(t, len(read(t, postgres.Reader{URL: db.URL, Table: "empty"}, step.Options{})), 0)
+	equal(t, len(read(t, postgres.Reader{URL: db.URL, Table: "empty"})), 0)
 }
 
 func TestKeyThatCannotPageIsAnErrorAndNotALoss(t *testing.T) {
@@ -121,7 +121,7 @@ func TestRowThatCommitsLateIsReadByTheNextRun(t *testing.T) {
 	must(t, late.Exec(t.Context(), "begin; insert into t values (100)").Close())
 	db.Exec("insert into t values (101)")
 	source := postgres.Reader{URL: db.URL, Table: "t"}
-	equal(t, strings.Join(read(t, source, step.Options{}), ""), `{"id":101}`)
+	equal(t, strings.Join(read(t, source), ""), `{"id":101}`)
 	must(t, late.Exec(t.Context(), "commit").Close())
-	equal(t, strings.Join(read(t, source, step.Options{}), ""), `{"id":100}{"id":101}`)
+	equal(t, strings.Join(read(t, source), ""), `{"id":100}{"id":101}`)
 }

@@ -15,12 +15,13 @@ import (
 type statementWriter struct {
 	*ledger
 	signature
+	x    *step.Execution
 	sql  string
 	args []*eval.Program
 }
 
 func newStatementWriter(ctx context.Context, l *ledger, x *step.Execution, w Writer) (_ *statementWriter, err error) {
-	s := &statementWriter{ledger: l, sql: w.SQL, args: make([]*eval.Program, len(w.Args))}
+	s := &statementWriter{ledger: l, x: x, sql: w.SQL, args: make([]*eval.Program, len(w.Args))}
 	for i, arg := range w.Args {
 		if s.args[i], err = arg.Compile(x); err != nil {
 			return nil, fmt.Errorf("args: $%d: %w", i+1, err)
@@ -70,5 +71,6 @@ func (s *statementWriter) send(ctx context.Context, calls [][][]byte, from, to i
 }
 
 func (s *statementWriter) Commit(ctx context.Context, cp *step.Checkpoint) error {
+	noteUnseen(s.x, cp, "args", s.args...)
 	return s.commit(ctx, cp)
 }

@@ -27,6 +27,12 @@ func TestLastValueSurvivesADeleteInTheSameChunk(t *testing.T) {
 	equal(t, db.Text("table t"), "a|3|NULL")
 }
 
+func TestMistypedFieldInDeleteIfIsNamed(t *testing.T) {
+	db := database(t, "create table t (id int primary key)")
+	r := write(t, postgres.Writer{URL: db.URL, Table: "t", Mode: "upsert", DeleteIf: "item.delted == true"}, `{"id":1}`)
+	says(t, strings.Join(r.notes, "\n"), "delete_if uses", "delted")
+}
+
 func TestInsertNewLeavesStoredRows(t *testing.T) {
 	db := database(t, "create table t (n serial primary key, id int unique, v text); insert into t (id, v) values (2, 'old'), (5, 'old'), (9, 'old')")
 	documents := append(numbered(10, `{"id":%d,"v":"new"}`), `{"id":1,"v":"late"}`)

@@ -158,7 +158,7 @@ func TestValuesAreReadExactlyAndCopyToAnotherTable(t *testing.T) {
 			chr(54620)::code as code, interval '1 day' as span;
 		create table u (like t); create table replayed (like t)`)
 	source := postgres.Reader{URL: db.URL, Table: "t", Key: []string{"id"}}
-	equal(t, strings.Join(read(t, source, step.Options{}), "\n"), `{"id":9007199254740993,"price":1.10,"f":0.30000000000000004,"nan":"NaN",`+
+	equal(t, strings.Join(read(t, source), "\n"), `{"id":9007199254740993,"price":1.10,"f":0.30000000000000004,"nan":"NaN",`+
 		`"ok":true,"zip":"00501","blank":"","nothing":null,"day":"2026-04-03","ides":"0044-03-15 BC",`+
 		`"at":"2024-03-30T21:00:00.123456Z","clock":"2024-03-31T02:30:00Z","data":"AP8=",`+
 		`"doc":{"a": [1.10]},"grid":[[1,2],[3,null]],"moods":["sad"],"days":["2026-01-01"],"code":"한","span":"1 day"}`)

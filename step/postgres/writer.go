@@ -125,5 +125,8 @@ func (w *tableWriter) send(ctx context.Context, rows *chunk, from, to int) error
 
 // Commit checks the table last, when the transaction's own lock keeps it from changing.
 func (w *tableWriter) Commit(ctx context.Context, cp *step.Checkpoint) error {
+	if e := w.encoder; e.deleteIf != nil {
+		noteUnseen(e.matcher.x, cp, "delete_if", e.deleteIf)
+	}
 	return w.commit(ctx, cp, w.rules.table.unchanged)
 }

@@ -152,7 +152,7 @@ func TestMistakesInTheJobFailTheStepAndSkipNothing(t *testing.T) {
 		field string
 		want  string
 	}{
-		{postgres.Writer{Table: "t"}, "nmae", `"nmae", which is not a column of table t (did you mean "name"?)`},
+		{postgres.Writer{Table: "t"}, "nam", `"nam", which is not a column of table t (did you mean "name"?)`},
 		{postgres.Writer{Table: "t"}, "g", "is generated"},
 		{postgres.Writer{Table: "missing"}, "name", "table missing does not exist: create it"},
 		{postgres.Writer{Table: "t; drop table t"}, "name", "does not exist"},
