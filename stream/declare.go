@@ -76,12 +76,14 @@ func declare(ctx context.Context, client *Client, name string, spec Spec) error 
 	if _, err = js.Stream(ctx, name); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
-	// Servers from 2.12 refuse a setting that they do not know, and earlier ones ignore it.
+	// A server may refuse a setting that it does not know, so the newest are dropped in turn.
 	const unknownSetting, subjectsOverlap, notClustered = 10025, 10065, 10074
 	_, err = js.CreateStream(ctx, config)
-	if declareErrorCode(err) == unknownSetting {
-		config.AllowBatchPublish = false
-		_, err = js.CreateStream(ctx, config)
+	for _, setting := range []*bool{&config.AllowBatchPublish, &config.AllowAtomicPublish} {
+		if declareErrorCode(err) == unknownSetting {
+			*setting = false
+			_, err = js.CreateStream(ctx, config)
+		}
 	}
 	switch declareErrorCode(err) {
 	case jetstream.JSErrCodeStreamNameInUse: // Another process was quicker.

@@ -1,7 +1,9 @@
 package stream
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -53,35 +55,72 @@ func (p Publish) Call(ctx context.Context, _ *step.Execution) (step.Repeat, erro
 	if err != nil {
 		return step.Finished, err
 	}
-	js, err := p.NATS.JetStream(ctx)
-	if err != nil {
-		return step.Finished, err
+	to, err := p.destination(ctx)
+	if err == nil && to != nil {
+		return step.Finished, publishStored(ctx, to, msg)
 	}
-	if err := publishOne(ctx, js, msg); err != nil {
-		return step.Finished, classifyPublish(fmt.Errorf("publish to %s: %w", p.Subject, err))
+	if err == nil {
+		err = p.publishPlain(ctx, msg)
+	}
+	if err != nil {
+		return step.Finished, Classify(fmt.Errorf("publish to %s: %w", p.Subject, err))
 	}
 	return step.Finished, nil
 }
 
-func publishOne(ctx context.Context, js jetstream.JetStream, msg *nats.Msg) error {
-	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
-	defer cancel()
-	conn := js.Conn()
-	old := conn.LastError()
-	_, err := js.StreamNameBySubject(ctx, msg.Subject)
-	switch {
-	case err == nil:
-		_, err = js.PublishMsg(ctx, msg)
-	case errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount),
-		errors.Is(err, nats.ErrNoResponders) && !publishesToJetStream(conn):
-		if err = conn.PublishMsg(msg); err == nil {
-			err = conn.FlushWithContext(ctx)
-		}
+// destination returns the stream that will acknowledge the message, or nil.
+func (p Publish) destination(ctx context.Context) (*destination, error) {
+	js, err := p.NATS.JetStream(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if denied := publishDenied(conn, old, msg.Subject); denied != nil {
-		return denied
+	name, err := js.StreamNameBySubject(ctx, p.Subject)
+	switch {
+	case errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount),
+		errors.Is(err, nats.ErrNoResponders) && !publishesToJetStream(js.Conn()):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	to, err := findDestination(ctx, p.NATS, name, p.Subject)
+	if err != nil || to.Config.NoAck {
+		return nil, err
+	}
+	return to, nil
+}
+
+func publishStored(ctx context.Context, to *destination, msg *nats.Msg) error {
+	p, err := newPublisher(to)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	m := outgoing{id: cmp.Or(msg.Header.Get(jetstream.MsgIDHeader), rand.Text()), subject: msg.Subject, data: msg.Data}
+	for name := range msg.Header {
+		m.headers = append(m.headers, outgoingHeader{name, msg.Header.Get(name)})
+	}
+	result, err := p.round(ctx, []outgoing{m}, nil)
+	if err == nil && result.stored == 0 && !result.duplicate {
+		return fmt.Errorf("publish to stream %s: what a Nats-Expected header asks for does not hold", to.Config.Name)
 	}
 	return err
+}
+
+func (p Publish) publishPlain(ctx context.Context, msg *nats.Msg) error {
+	conn, err := p.NATS.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
+	defer cancel()
+	old := conn.LastError()
+	if err := conn.PublishMsg(msg); err != nil {
+		return err
+	}
+	if err := conn.FlushWithContext(ctx); err != nil {
+		return err
+	}
+	return publishDenied(conn, old, msg.Subject)
 }
 
 // publishesToJetStream tells a server whose JetStream is not answering from one that has none.

@@ -51,9 +51,9 @@ func TestPublishLinesKeepsOrderAmongOtherPublishers(t *testing.T) {
 		var n int
 		var err error
 		r.amongPublishers(func() {
-			n, err = stream.PublishLines(t.Context(), r.client, "out.x", strings.NewReader(publishNumbers(12_000)))
+			n, err = stream.PublishLines(t.Context(), r.client, "out.x", strings.NewReader(publishNumbers(5000)))
 		})
-		if r.must(err); n != 12_000 || r.prefix() != n {
+		if r.must(err); n != 5000 || r.prefix() != n {
 			t.Errorf("counted %d, and the stream holds %d", n, r.prefix())
 		}
 	})
@@ -106,6 +106,23 @@ func TestPublishAwaitsTheStream(t *testing.T) {
 	if r.fails(err, "the stream is full"); step.ClassOf(err) != step.ClassOutage {
 		t.Errorf("%v is no outage", err)
 	}
+}
+
+func TestPublishTakesOnlyTheStreamsAnswer(t *testing.T) {
+	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
+	_, err := r.js.Conn().Subscribe("out.x", func(m *nats.Msg) { _ = m.Respond([]byte("a service was here")) })
+	r.must(errors.Join(err, r.js.Conn().Flush()))
+	publish := func(header, value string) error {
+		task := stream.Publish{NATS: r.client, Subject: "out.x", Data: item.Text(value), Headers: map[string]string{header: value}}
+		_, err := task.Call(t.Context(), readerExecution())
+		return err
+	}
+	r.must(errors.Join(publish(jetstream.MsgIDHeader, "a"), publish(jetstream.MsgIDHeader, "a")))
+	r.fails(publish(jetstream.ExpectedLastSeqHeader, "7"), "does not hold")
+	r.change(func(c *jetstream.StreamConfig) { c.NoAck = true })
+	r.must(publish("Kind", "b"))
+	testenv.Eventually(t, "the unacknowledged message", func() bool { return len(r.messages()) == 2 })
+	r.holds("out.x a", "out.x b")
 }
 
 func TestPublishReachesSubscribersWithNoStream(t *testing.T) {

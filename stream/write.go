@@ -63,12 +63,13 @@ func (s Writer) Open(ctx context.Context, x *step.Execution, saved step.Checkpoi
 		search: tailSearch{in: to, key: newStampKey(saved.Key), filter: s.filter(to)},
 	}
 	w.state = writeState{
-		Format: writeStateFormat, Created: to.Created, Filter: w.search.filter, Generation: saved.Generation, Opened: opened,
+		Format: writeStateFormat, Created: to.Created, Filter: w.search.filter, Generation: saved.Generation,
+		Owner: x.Owner, Opened: opened,
 	}
 	cp := saved
 	if to.keepsHistory() {
 		w.insist = writeInsistence
-		if cp, err = w.recover(ctx, saved); err != nil {
+		if cp, err = w.recover(ctx, saved, x.Reopening); err != nil {
 			return nil, saved, err
 		}
 	}

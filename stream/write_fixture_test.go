@@ -2,6 +2,7 @@ package stream_test
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -181,7 +182,9 @@ func (r *writeRig) outliveIDs() {
 // open opens the writer with no engine, and returns a function that commits the numbers in a range.
 func (r *writeRig) open() (commit func(from, to int) error) {
 	r.t.Helper()
-	w, cp, err := r.writer.Open(r.t.Context(), readerExecution(), step.Checkpoint{Format: 1, Key: "k", Generation: 1})
+	x := readerExecution()
+	x.Owner = rand.Text()
+	w, cp, err := r.writer.Open(r.t.Context(), x, step.Checkpoint{Format: 1, Key: "k", Generation: 1})
 	r.must(err)
 	r.t.Cleanup(func() { _ = w.Close() })
 	return func(from, to int) error {

@@ -23,7 +23,8 @@ type writeState struct {
 	Next uint64 `json:"next,omitempty"`
 	// At is the stream sequence of the last message stored, or the stream's end before there is one.
 	At uint64 `json:"at"`
-	// Opened tells the later of two writers.
+	// Owner names a start of the step, and Opened, its first open, tells the later of two.
+	Owner  string    `json:"owner"`
 	Opened time.Time `json:"opened"`
 }
 
@@ -45,7 +46,7 @@ func (w *writeSession) target() string { return "stream " + w.to.Config.Name }
 // recover sets w.state from saved and from what the stream holds beyond it, and returns the checkpoint to
 // go on from. saved may rightly be ahead of the stream's checkpoint, since a commit with no items leaves
 // no message; so it is overruled only by later messages, or by the loss of its own last one.
-func (w *writeSession) recover(ctx context.Context, saved step.Checkpoint) (cp step.Checkpoint, err error) {
+func (w *writeSession) recover(ctx context.Context, saved step.Checkpoint, reopening bool) (cp step.Checkpoint, err error) {
 	var known writeState
 	search, trusted := w.search, false
 	if saved.Target == w.target() {
@@ -54,6 +55,9 @@ func (w *writeSession) recover(ctx context.Context, saved step.Checkpoint) (cp s
 		}
 		if trusted, err = w.intact(ctx, known); err != nil {
 			return cp, err
+		}
+		if known.Owner == w.state.Owner {
+			w.state.Opened = known.Opened
 		}
 		if known.Filter != search.filter {
 			search.filter = ">"
@@ -66,6 +70,11 @@ func (w *writeSession) recover(ctx context.Context, saved step.Checkpoint) (cp s
 	found, err := search.after(ctx, floor)
 	if err != nil {
 		return cp, err
+	}
+	if reopening {
+		if err := w.yield(found); err != nil {
+			return cp, err
+		}
 	}
 	wrote := known.Generation == saved.Generation && known.Next > 0
 	if wrote && !trusted && found.newest.generation < saved.Generation {
@@ -101,6 +110,22 @@ func (t tail) kept(saved step.Checkpoint, trusted bool) step.Checkpoint {
 		Format: saved.Format, Key: saved.Key, Run: saved.Run, Pass: saved.Pass,
 		Continuous: saved.Continuous, Generation: t.newest.generation,
 	}
+}
+
+// yield fails if the tail's checkpoint is that of a later start of the step.
+func (w *writeSession) yield(t tail) error {
+	if t.checkpoint == nil {
+		return nil
+	}
+	other, err := writeStateOf(*t.checkpoint)
+	if err == nil && other.Owner != w.state.Owner && other.Opened.After(w.state.Opened) {
+		return w.fenced()
+	}
+	return err
+}
+
+func (w *writeSession) fenced() error {
+	return fmt.Errorf("stream %s: %w", w.to.Config.Name, step.ErrFenced)
 }
 
 // intact reports whether the stream is still the one that state describes. Messages that its limits or a
@@ -140,23 +165,16 @@ func (w *writeSession) catchUp(ctx context.Context, doubtful []outgoing) (publis
 	if found.at == 0 || found.at == w.state.At {
 		return published{}, nil
 	}
-	rival := w.wrote // Stragglers of an earlier attempt come before this one's first message.
-	if found.checkpoint != nil {
-		other, err := writeStateOf(*found.checkpoint)
-		if err != nil {
-			return published{}, err
-		}
-		if rival = other.Opened.After(w.state.Opened); rival {
-			doubtful = nil
-		}
+	if err := w.yield(found); err != nil {
+		return published{}, err
 	}
 	for i := range doubtful {
 		if w.stampOf(doubtful[i]) == found.newest {
 			return published{stored: i + 1, last: found.at}, nil
 		}
 	}
-	if rival {
-		return published{}, fmt.Errorf("stream %s: %w", w.to.Config.Name, step.ErrFenced)
+	if w.wrote && found.checkpoint == nil { // An earlier attempt's messages come before this one's first.
+		return published{}, w.fenced()
 	}
 	return published{}, step.Outage(errors.New("messages of an earlier attempt are still reaching stream " + w.to.Config.Name))
 }

@@ -27,7 +27,7 @@ func writeCrashAt(written int64) func(step.Checkpoint) bool {
 }
 
 func TestWriterCrashAfterCommitWritesOncePastTheDuplicateWindow(t *testing.T) {
-	eachWriteTarget(t, writeForgetful, func(t *testing.T, r *writeRig) {
+	eachWriteTarget(t, writeForgetful, func(_ *testing.T, r *writeRig) {
 		r.state.crash = writeCrashAt(1000)
 		_, err := r.count(2200)
 		r.fails(err, "crash")
@@ -235,6 +235,19 @@ func TestWriterIsFencedByANewerOne(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestWriterDoesNotReopenOverANewerOne(t *testing.T) {
+	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
+	x := readerExecution()
+	x.Owner = "old"
+	w, cp, err := r.writer.Open(t.Context(), x, step.Checkpoint{Format: 1, Key: "k", Generation: 1})
+	r.must(err)
+	r.must(errors.Join(w.Close(), r.open()(1, 10)))
+	x.Reopening = true
+	if _, _, err := r.writer.Open(t.Context(), x, cp); !errors.Is(err, step.ErrFenced) {
+		t.Errorf("the older writer got %v", err)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -11,6 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/batchd/batchd/batchtest"
+	"github.com/batchd/batchd/internal/clustertest"
 	"github.com/batchd/batchd/internal/natstest"
 	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/item/eval"
@@ -27,6 +30,22 @@ func (r *writeRig) holds(want ...string) {
 	if !slices.Equal(got, want) {
 		r.t.Fatalf("the stream holds %.100q, want %.100q", got, want)
 	}
+}
+
+func TestWriterConforms(t *testing.T) {
+	batchtest.TestSink(t, batchtest.SinkCase[item.Item]{
+		Item: func(n int) item.Item { return item.New(item.Int(int64(n)), nil) },
+		New: func(_ *testing.T, kit *batchtest.Kit) (step.Sink[item.Item], func() []int) {
+			kit.Stream("OUT", "out.>")
+			return stream.Writer{NATS: kit.NATS, Subject: "out.${item}"}, func() (numbers []int) {
+				for _, body := range kit.Messages("OUT") {
+					n, _ := strconv.Atoi(body)
+					numbers = append(numbers, n)
+				}
+				return numbers
+			}
+		},
+	})
 }
 
 func TestWriterKeepsBytesAndSendsTextBare(t *testing.T) {
@@ -164,6 +183,20 @@ func TestWriterWithoutPermissionFailsAtOnce(t *testing.T) {
 	_, err := r.count(20)
 	if r.fails(err, "give the NATS user that permission"); r.prefix() != 6 {
 		t.Errorf("the stream holds %d", r.prefix())
+	}
+}
+
+// BenchmarkWriterInACluster writes numbers to three replicas in this process.
+func BenchmarkWriterInACluster(b *testing.B) {
+	for name, atomic := range map[string]bool{"plain": false, "declared": true} {
+		b.Run(name, func(b *testing.B) {
+			r := newWriteRig(b, clustertest.Start(b)["n0"], jetstream.StreamConfig{Replicas: 3, AllowAtomicPublish: atomic})
+			r.opts = step.Options{}
+			b.ResetTimer()
+			_, err := r.count(b.N)
+			r.must(err)
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
+		})
 	}
 }
 

@@ -2,6 +2,7 @@ package shared
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -39,7 +40,7 @@ type listing struct {
 
 func (s *store) List(ctx context.Context, r kv.Range) iter.Seq2[kv.Entry, error] {
 	return func(yield func(kv.Entry, error) bool) {
-		if err := s.check(r.Prefix); err != nil {
+		if err := s.check(cmp.Or(r.Prefix, "all")); err != nil {
 			yield(kv.Entry{}, err)
 			return
 		}
@@ -76,11 +77,12 @@ func (l *listing) expired() bool { return time.Since(l.made).Abs() > listingLife
 func (l *listing) current(ctx context.Context, s *store, r kv.Range) (keys []string, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.update(ctx, s, r.Prefix+".>"); err != nil {
+	if err := l.update(ctx, s, strings.TrimPrefix(r.Prefix+".>", ".")); err != nil {
 		return nil, err
 	}
 	for key := range l.entries {
-		if r.After == "" || !r.Reverse && key > r.After || r.Reverse && key < r.After {
+		within := r.After == "" || !r.Reverse && key > r.After || r.Reverse && key < r.After
+		if within && !strings.HasPrefix(key, partsPrefix) {
 			keys = append(keys, key)
 		}
 	}

@@ -172,6 +172,9 @@ func TestPartsThatNoKeyNamesAreRemoved(t *testing.T) {
 	must(t, s.Delete(t.Context(), "a.deleted", kv.Any))
 	put(t, s, "a.replaced", nil)
 
+	if got := strings.Count(listed(t, s, ""), "="); got != 2 {
+		t.Errorf("listed %d keys in all, want 2 and no parts", got)
+	}
 	must(t, s.sweep(t.Context(), partsGrace))
 	if got := parts(t, s); got != 6 {
 		t.Errorf("%d parts within the grace, want 6", got)
