@@ -66,7 +66,7 @@ func (t *dataType) checkSpelling(v item.Value) error {
 		return fmt.Errorf("%s is a number, not a date or a time: convert it in map, as fromUnixMilli does", show(v))
 	case dayOrMonthFirst.MatchString(text) || strings.ContainsAny(text, "0123456789") && !fourDigits.MatchString(text):
 		return fmt.Errorf("%s does not say which of its numbers are the day, month and year: "+
-			"write it as 2026-04-03, or give its layout in the reader's types", show(v))
+			"write it as 2026-04-03, or set types and date_order in the file reader", show(v))
 	case t.oid == pgtype.DateOID && afterMidnight.MatchString(text):
 		return errTimeOfDay(v)
 	case t.oid == pgtype.TimestampOID && zoneAfterClock.MatchString(text) && !zoneIsUTC.MatchString(text):
