@@ -12,6 +12,9 @@ import (
 // layoutVersion is the version of a Layout's JSON, which is stored with skipped items.
 const layoutVersion = 1
 
+// ErrEnd follows the last record. It is not io.EOF, which the error of a broken download may wrap.
+var ErrEnd = errors.New("no more records")
+
 // A Source is a file to decode.
 type Source struct {
 	// Name goes into errors and into the Meta of items.
@@ -157,7 +160,7 @@ func (d *Decoder) resume(from Mark) error {
 		return nil
 	}
 	for ; d.records < from.Records; d.records++ {
-		if err := d.next(new(Record)); err == io.EOF {
+		if err := d.next(new(Record)); errors.Is(err, ErrEnd) {
 			break
 		} else if err != nil {
 			return err
@@ -174,11 +177,11 @@ func (d *Decoder) seekable() bool {
 	return d.source.Compression == Uncompressed && !d.layout.Transcoded
 }
 
-// Next reads a record into r. It returns [io.EOF] after the last, and any other error ends the reading.
+// Next reads a record into r. It returns [ErrEnd] after the last, and any other error ends the reading.
 func (d *Decoder) Next(r *Record) error {
 	*r = Record{}
 	if err := d.next(r); err != nil {
-		if err == io.EOF {
+		if errors.Is(err, ErrEnd) {
 			d.noteUnseenTypes()
 		}
 		return d.located(err)
@@ -200,7 +203,7 @@ func (d *Decoder) Next(r *Record) error {
 }
 
 func (d *Decoder) located(err error) error {
-	if err == io.EOF {
+	if errors.Is(err, ErrEnd) {
 		return err
 	}
 	return fmt.Errorf("%s line %d: %w", d.source.Name, d.in.line, err)
@@ -268,7 +271,7 @@ func (d *Decoder) nextLine(r *Record) error {
 		return err
 	}
 	if d.in.done() {
-		return io.EOF
+		return ErrEnd
 	}
 	var err error
 	r.Line = d.in.line

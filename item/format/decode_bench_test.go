@@ -1,6 +1,7 @@
 package format_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -59,7 +60,7 @@ func BenchmarkDecode(b *testing.B) {
 				for ; err == nil && record.Err == nil; items++ {
 					err = decoder.Next(&record)
 				}
-				if items--; err != io.EOF {
+				if items--; !errors.Is(err, format.ErrEnd) {
 					b.Fatal(err, record.Err)
 				}
 				decoder.Close()

@@ -69,7 +69,8 @@ func dateParts(text string) (parts [3]string, named int, ok bool) {
 		return [3]string{text[:4], text[4:6], text[6:]}, -1, true
 	}
 	n, named := 0, -1
-	for size := 0; text != ""; text = text[size:] {
+	var size int
+	for ; text != ""; text = text[size:] {
 		if c := text[0]; c == '-' || c == '/' || c == '.' || c == ',' || c == ' ' {
 			size = 1
 			continue

@@ -3,7 +3,6 @@ package format
 import (
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -91,7 +90,7 @@ func (d *Decoder) findTop(separators []string) (sample, error) {
 	first := newSplitter(separators[0], d.options, maxColumns)
 	for {
 		row, err := d.peekRow(first)
-		if err == io.EOF {
+		if errors.Is(err, ErrEnd) {
 			return sample{}, nil
 		} else if err != nil {
 			return sample{}, err

@@ -51,12 +51,16 @@ func (in *input) more() error {
 	for n < len(block) && !in.ended {
 		read, err := in.source.Read(block[n:])
 		n += read
-		if in.ended = err == io.EOF; err != nil && !in.ended {
+		if in.ended = isEnd(err); err != nil && !in.ended {
 			return err
 		}
 	}
 	in.rest = unsafe.String(&block[0], n)
 	return nil
+}
+
+func isEnd(err error) bool {
+	return err == io.EOF //nolint:errorlint // A wrapped EOF is a broken connection, and not the end of the file.
 }
 
 // hold reads on until rest has n bytes or the input ends.
@@ -140,7 +144,7 @@ func decompress(file io.Reader, compression Compression) (io.ReadCloser, error) 
 	switch compression {
 	case Gzip:
 		content, err := gzip.NewReader(bufio.NewReaderSize(file, 32<<10))
-		if err == io.EOF {
+		if isEnd(err) {
 			return io.NopCloser(strings.NewReader("")), nil
 		}
 		return damageReporter{content, compression}, damaged(compression, err)
@@ -166,7 +170,7 @@ func (r damageReporter) Read(p []byte) (int, error) {
 
 func damaged(compression Compression, err error) error {
 	switch {
-	case err == nil || err == io.EOF:
+	case err == nil || isEnd(err):
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("the %s data is cut short, so get the whole file: %w", compression, err)
@@ -179,7 +183,7 @@ func damaged(compression Compression, err error) error {
 func (d *Decoder) openText(content io.Reader) error {
 	buffered := bufio.NewReader(content)
 	mark, err := buffered.Peek(len(utf8Mark))
-	if err != nil && err != io.EOF {
+	if err != nil && !isEnd(err) {
 		return err
 	}
 	var declared transform.Transformer = transform.Nop

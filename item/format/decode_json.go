@@ -3,7 +3,6 @@ package format
 import (
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 )
 
@@ -49,7 +48,7 @@ func (d *Decoder) nextElement(r *Record) error {
 		if d.in.done() && j.inArray {
 			return errCutArray
 		} else if d.in.done() {
-			return io.EOF
+			return ErrEnd
 		}
 		switch c := d.in.rest[0]; {
 		case c == '[' && !j.inArray:

@@ -107,7 +107,7 @@ func ungroup(whole string) (string, bool) {
 		return whole, true
 	}
 	mark := whole[first : first+1]
-	if first == 0 || first > 3 || whole[0] == '0' || !strings.Contains(",. '", mark) {
+	if first == 0 || first > 3 || whole[0] == '0' || !strings.ContainsAny(mark, ",. '") {
 		return "", false
 	}
 	size := 0

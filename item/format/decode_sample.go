@@ -41,7 +41,8 @@ func (d *Decoder) sample(separator string) sample {
 	s := sample{separator: separator, sure: true}
 	splitter := newSplitter(separator, d.options, maxColumns)
 	for next := (sampleRow{}); len(s.rows) < sampleRows && next.offset < len(d.in.rest); {
-		row, ok := next, false
+		row := next
+		var ok bool
 		if row.span, ok = splitter.split(d.in.rest[row.offset:], d.in.ended); !ok {
 			if len(s.rows) > 0 {
 				break

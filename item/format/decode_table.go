@@ -3,7 +3,6 @@ package format
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -64,7 +63,7 @@ func (d *Decoder) bindColumns() error {
 func (d *Decoder) peekRow(s *splitter) (span, error) {
 	for {
 		if d.in.done() {
-			return span{}, io.EOF
+			return span{}, ErrEnd
 		}
 		if row, ok := s.split(d.in.rest, d.in.ended); ok {
 			return row, nil
@@ -96,13 +95,13 @@ func (d *Decoder) nextRow(r *Record) error {
 		r.Data, r.Line, r.Err = d.in.rest[:row.size], d.in.line, row.err
 		d.in.take(row.next, row.lines)
 		d.layout.Legend = ""
-		switch {
-		case row.blank:
+		if row.blank {
 			continue
-		case row.err != nil:
-			return nil
 		}
-		if d.layout.Legend, err = d.legendOf(r); err != nil || d.layout.Legend == "" || d.legendRule() != "skip" {
+		if row.err == nil {
+			d.layout.Legend, err = d.legendOf(r)
+		}
+		if err != nil || d.layout.Legend == "" || d.legendRule() != "skip" {
 			return err
 		}
 	}

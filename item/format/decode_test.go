@@ -58,7 +58,7 @@ func decodeFrom(name, content string, options decodeOptions, from format.Mark) (
 		}
 		out.records, out.marks = append(out.records, text), append(out.marks, decoder.Mark())
 	}
-	if out.err == io.EOF {
+	if errors.Is(out.err, format.ErrEnd) {
 		out.err = nil
 	}
 	return out
@@ -245,12 +245,12 @@ func TestDecodeRefusesAFileThatIsCutShortAnywhere(t *testing.T) {
 }
 
 func TestDecodePassesOnTheErrorOfItsSource(t *testing.T) {
-	broken := errors.New("connection lost")
+	broken := fmt.Errorf("connection lost: %w", io.EOF)
 	for name, content := range map[string]string{"a.csv": "a\n1\n2", "a.csv.gz": decodeGzipped("a\n1\n")[:14], "a.csv.zst": decodeZstd("a\n1\n")[:11]} {
 		_, err := decodeOpen(name, decodeOptions{}, format.Mark{}, new(decoded), func(int64) io.Reader {
 			return io.MultiReader(strings.NewReader(content), iotest.ErrReader(broken))
 		})
-		if !errors.Is(err, broken) {
+		if !errors.Is(err, broken) || errors.Is(err, format.ErrEnd) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

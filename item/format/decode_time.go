@@ -137,7 +137,7 @@ func (m *moment) readClock(text string) bool {
 		}
 		text = text[1+size:]
 	}
-	if text = strings.TrimLeft(text, " "); len(text) >= 2 && text[1]|0x20 == 'm' && strings.Contains("aApP", text[:1]) {
+	if text = strings.TrimLeft(text, " "); len(text) >= 2 && text[1]|0x20 == 'm' && strings.ContainsAny(text[:1], "aApP") {
 		ok = ok && hour >= 1 && hour <= 12
 		if hour %= 12; text[0]|0x20 == 'p' {
 			hour += 12
@@ -159,7 +159,7 @@ func (m *moment) readOffset(text string) bool {
 		return text == ""
 	}
 	hours, rest, ok := cutFigures(text[1:], "", 1, 4)
-	minutes := 0
+	var minutes int
 	if len(text)-len(rest) > len("+05") {
 		hours, minutes = hours/100, hours%100
 	} else {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
@@ -82,7 +83,7 @@ func (r *fileReader) Read(ctx context.Context, limit step.Limit) (step.Batch[ite
 		}
 	}
 	switch {
-	case r.err == io.EOF:
+	case errors.Is(r.err, format.ErrEnd):
 		batch.Last, batch.End, batch.Progress.Fraction = true, r.inputs.position(format.Mark{}), 1
 	case batch.End == nil:
 		return step.Batch[item.Item]{}, r.err
@@ -92,7 +93,7 @@ func (r *fileReader) Read(ctx context.Context, limit step.Limit) (step.Batch[ite
 	return batch, nil
 }
 
-// advance reads the next record of any file. It returns io.EOF after the last file.
+// advance reads the next record of any file. It returns format.ErrEnd after the last file.
 func (r *fileReader) advance() error {
 	for {
 		if r.decoder == nil {
@@ -100,7 +101,7 @@ func (r *fileReader) advance() error {
 				return err
 			}
 		}
-		if err := r.decoder.Next(&r.ahead); err != io.EOF {
+		if err := r.decoder.Next(&r.ahead); !errors.Is(err, format.ErrEnd) {
 			return err
 		}
 		r.decoder.Close()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -166,10 +165,10 @@ func changedError(name string) error {
 		"put it back as it was, with its time of last change, %s", name, startAnew)
 }
 
-// begin returns the next file as it is now, and where to start in it. It returns io.EOF after the last.
+// begin returns the next file as it is now, and where to start in it. It returns format.ErrEnd after the last.
 func (in *inputs) begin(ctx context.Context) (inputFile, format.Mark, error) {
 	if len(in.unread) == 0 {
-		return inputFile{}, format.Mark{}, io.EOF
+		return inputFile{}, format.Mark{}, format.ErrEnd
 	}
 	file := &in.unread[0]
 	if file.name == in.at.File {
