@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -74,7 +73,7 @@ type acker struct {
 }
 
 // maxUnconfirmed keeps a server that deletes more slowly than it delivers from queueing acks without end.
-const maxUnconfirmed = 2500
+const maxUnconfirmed = 2000
 
 func newAcker(conn *nats.Conn, config jetstream.ConsumerConfig) *acker {
 	return &acker{conn: conn, each: config.AckPolicy == jetstream.AckExplicitPolicy}
@@ -117,9 +116,7 @@ func (a *acker) confirm(ctx context.Context) error {
 		return nil
 	}
 	a.unconfirmed = 0
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if _, err := a.conn.RequestWithContext(ctx, a.latest, nil); err != nil {
+	if _, err := askServer(ctx, a.conn, a.latest, nil); err != nil {
 		return fmt.Errorf("ack: %w", err)
 	}
 	return nil

@@ -32,16 +32,17 @@ func (a Await) Validate() error { return checkPublishFilter(a.Subject) }
 // Call implements a tasklet. The first call takes the message, and the second, once that is saved,
 // removes the consumer that held the wait's place.
 func (a Await) Call(ctx context.Context, x *step.Execution) (step.Repeat, error) {
-	repeat, err := step.Continuable, error(nil)
 	if at, taken := awaitedKey.Get(x.Context); taken {
-		repeat, err = step.Finished, a.release(ctx, x, at)
-	} else {
-		err = a.take(ctx, x)
+		return step.Finished, a.failed(a.release(ctx, x, at))
 	}
-	if err != nil {
-		return step.Finished, fmt.Errorf("await %s: %w", a.Subject, Classify(err))
+	return step.Continuable, a.failed(a.take(ctx, x))
+}
+
+func (a Await) failed(err error) error {
+	if err == nil {
+		return nil
 	}
-	return repeat, nil
+	return fmt.Errorf("await %s: %w", a.Subject, Classify(err))
 }
 
 // reader has a consumer for each run, so that runs which wait at once each get the message.

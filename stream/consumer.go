@@ -103,9 +103,10 @@ func (d *durable) firstPlace(ctx context.Context, rewound bool) (place, error) {
 		return d.placeAfter(d.beginning()), nil
 	}
 	at := d.placeAfter(d.floor())
-	at.Oldest = at.Sequence < d.gone() || at.Sequence == d.gone() && d.input.info.State.Msgs > 0
 	if d.info.AckFloor.Consumer > 0 {
 		d.x.Notef("the step has no checkpoint, and goes on after sequence %d, the ack floor of consumer %s", at.Sequence, d.consumer)
+	} else if start == (landmark{}) {
+		at.Oldest = at.Sequence < d.gone() || at.Sequence == d.gone() && d.input.info.State.Msgs > 0
 	}
 	return at, nil
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/batchd/batchd/step"
@@ -159,9 +160,7 @@ func (in *input) nextStored(ctx context.Context, after uint64, filters ...string
 			Message *storedMessage      `json:"message"`
 			Error   *jetstream.APIError `json:"error"`
 		}
-		asking, cancel := context.WithTimeout(ctx, 10*time.Second)
-		reply, err := in.js.Conn().RequestWithContext(asking, in.NATS.apiPrefix()+"STREAM.MSG.GET."+in.name, request)
-		cancel()
+		reply, err := askServer(ctx, in.js.Conn(), in.NATS.apiPrefix()+"STREAM.MSG.GET."+in.name, request)
 		if err == nil {
 			err = json.Unmarshal(reply.Data, &response)
 		}
@@ -176,6 +175,30 @@ func (in *input) nextStored(ctx context.Context, after uint64, filters ...string
 		}
 	}
 	return first, nil
+}
+
+// askServer makes a request that may take long, but gives up at once when the connection breaks: nats.go
+// would wait on for a reply that can no longer come.
+func askServer(ctx context.Context, conn *nats.Conn, subject string, data []byte) (*nats.Msg, error) {
+	broken, earlier := conn.StatusChanged(nats.RECONNECTING), conn.LastError()
+	defer conn.RemoveStatusListener(broken)
+	asking, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	go func() {
+		select {
+		case <-broken:
+			cancel()
+		case <-asking.Done():
+		}
+	}()
+	reply, err := conn.RequestWithContext(asking, subject, data)
+	switch {
+	case err == nil:
+		return reply, nil
+	case errors.Is(err, context.Canceled) && ctx.Err() == nil:
+		return nil, nats.ErrDisconnected
+	}
+	return nil, cmp.Or(publishDenied(conn, earlier, subject), err)
 }
 
 // holdsBetween reports whether the stream has a message for the reader in (after, through].

@@ -72,7 +72,7 @@ func (in *input) open(ctx context.Context, from step.Checkpoint) (_ *reading, er
 // resume returns the place to go on from and the step's extent, which it settles if this is the first start.
 func (in *input) resume(ctx context.Context, consumer *durable, from step.Checkpoint) (at place, _ extent, err error) {
 	span, settled := extentKey.Get(in.x.Context)
-	settled = settled && span.Created.Equal(in.info.Created) && !(in.x.Preview && from.Done)
+	settled = settled && span.Created.Equal(in.info.Created) && (!in.x.Preview || !from.Done)
 	switch {
 	case len(from.Position) > 0:
 		if json.Unmarshal(from.Position, &at) != nil || at.Stream == "" {

@@ -42,7 +42,7 @@ func BenchmarkReader(b *testing.B) {
 				b.StopTimer()
 				x := readerExecution()
 				if c.retention == jetstream.LimitsPolicy {
-					x.RunID, x.StepName = "", fmt.Sprint("round", round)
+					x.StepName = fmt.Sprint("round", round)
 				}
 				if err := reader.Prepare(b.Context(), x); err != nil {
 					b.Fatal(err)

@@ -36,11 +36,10 @@ func newReaderRig(t *testing.T, config jetstream.StreamConfig, configure ...func
 
 func readerRigOn(t *testing.T, server *natstest.Server, config jetstream.StreamConfig) *readerRig {
 	config.Name, config.Subjects = "ORDERS", []string{"orders.>"}
-	r := &readerRig{
+	return &readerRig{
 		t: t, server: server, orders: server.CreateStream(config), x: readerExecution(), saved: step.Checkpoint{Target: "sink"},
 		source: stream.Reader{NATS: readerClient(t, server.URL()), Subject: []string{"orders.>"}},
 	}
-	return r
 }
 
 func readerClient(t testing.TB, url string) *stream.Client {

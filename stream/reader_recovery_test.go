@@ -2,7 +2,6 @@ package stream_test
 
 import (
 	"cmp"
-	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -228,6 +227,8 @@ func TestMessagesRemovedBetweenRunsStopTheStep(t *testing.T) {
 	r.wantDrain(6, 15)
 	r.send("orders.new", 13)
 	r.wantRefusal("removed sequences 16 to 18", "batchd seek", "missed: ignore")
+	r.saved.Position = nil // The ack floor is all that is left.
+	r.wantRefusal("removed sequences 16 to 18")
 	r.source.Missed = "ignore"
 	r.wantDrain(19, 28)
 }
@@ -296,8 +297,7 @@ func TestDeliveryTakenByAnotherClientIsAnOutage(t *testing.T) {
 // readerRunsInto reads until an error or the end, and closes the reader.
 func readerRunsInto(r *readerRig, reader step.Reader[item.Item]) (read int, _ error) {
 	defer reader.Close()
-	ctx, cancel := context.WithCancel(r.ctx())
-	defer cancel()
+	ctx := r.ctx()
 	for {
 		batch, err := reader.Read(ctx, step.Limit{Items: 100, Bytes: 1 << 20})
 		if read += len(batch.Items); err != nil || batch.Last {

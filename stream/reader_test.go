@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/batchd/batchd/internal/testenv"
+	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/step"
 	"github.com/batchd/batchd/stream"
 )
@@ -205,6 +206,28 @@ func TestPullsScaleWithChunksOnASlowNetwork(t *testing.T) {
 	if pulls.Load() > 30 || acks.Load() > 40 {
 		t.Fatalf("%d pulls and %d acks for 30 chunks", pulls.Load(), acks.Load())
 	}
+}
+
+func TestAcksMayBeHeldUntilTheEnd(t *testing.T) {
+	eachRetention(t, func(t *testing.T, r *readerRig) {
+		r.prepare()
+		r.send("orders.new", 15_000)
+		reader := r.open()
+		var held []step.Batch[item.Item]
+		for len(held) == 0 || !held[len(held)-1].Last {
+			held = append(held, r.read(reader, 1000))
+		}
+		if info := r.consumer(); info.NumAckPending != 15_000 || info.Delivered.Consumer != 15_000 {
+			t.Fatalf("%d pending of %d delivered", info.NumAckPending, info.Delivered.Consumer)
+		}
+		for _, batch := range held {
+			r.commit(batch)
+		}
+		r.must(reader.Close())
+		if info := r.consumer(); info.NumAckPending != 0 || info.AckFloor.Stream != 15_000 {
+			t.Fatalf("%d pending above %d", info.NumAckPending, info.AckFloor.Stream)
+		}
+	})
 }
 
 func TestReaderThatIsNotAskedFetchesLittle(t *testing.T) {
