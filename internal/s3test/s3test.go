@@ -84,9 +84,6 @@ func start(t testing.TB, weed string) error {
 	if err != nil {
 		return err
 	}
-	if err := addEmptyVolume(dir); err != nil {
-		return err
-	}
 	args, address := serverArguments(t, dir)
 	cmd := exec.Command("sh", append([]string{"-c", supervisor, "sh", dir, weed}, args...)...)
 	cmd.Dir = dir
@@ -112,13 +109,6 @@ func start(t testing.TB, weed string) error {
 	return nil
 }
 
-// addEmptyVolume spares the ten seconds for which a new master will not make one. The file is the
-// superblock of format 3.
-func addEmptyVolume(dir string) error {
-	volume := filepath.Join(dir, bucketName+"_1")
-	return errors.Join(os.WriteFile(volume+".dat", []byte{3, 0, 0, 0, 0, 0, 0, 0}, 0o666), os.WriteFile(volume+".idx", nil, 0o666))
-}
-
 func serverArguments(t testing.TB, dir string) (args []string, address string) {
 	args = []string{
 		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
@@ -139,7 +129,8 @@ func serverArguments(t testing.TB, dir string) (args []string, address string) {
 	return args, net.JoinHostPort("127.0.0.1", strconv.Itoa(ports[len(ports)-1]))
 }
 
-// connect returns a client once the server has stored an object.
+// connect returns a client once the server has stored an object, which a new master holds back for some
+// twelve seconds.
 func connect(ctx context.Context, address string) (*minio.Client, error) {
 	client, err := minio.New(address, &minio.Options{
 		Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region, MaxRetries: 1,

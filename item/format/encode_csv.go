@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"strings"
@@ -18,6 +19,7 @@ type cellStyle struct {
 	quoted [256]bool
 	// plainScalars says that the separator cannot be part of a number, a time or a boolean.
 	plainScalars bool
+	scratch      []byte
 }
 
 func (s Style) cellStyle() cellStyle {
@@ -26,7 +28,7 @@ func (s Style) cellStyle() cellStyle {
 		c.separator = cmp.Or(s.Separator, "\t")
 	}
 	c.quoted['"'], c.quoted['\r'], c.quoted['\n'], c.quoted[c.separator[0]] = true, true, true, true
-	c.plainScalars = strings.Contains(",;|\t", c.separator)
+	c.plainScalars = strings.ContainsAny(c.separator, ",;|\t")
 	return c
 }
 
@@ -78,8 +80,9 @@ func (c *cellStyle) appendCell(dst []byte, cell item.Value, quoteEmpty bool) []b
 		if c.plainScalars {
 			return cell.AppendText(dst)
 		}
-	case item.KindBytes:
-		return c.appendText(dst, strings.Trim(string(cell.AppendJSON(nil)), `"`), quoteEmpty)
+	case item.KindBytes, item.KindList, item.KindObject:
+		c.scratch = cell.AppendJSON(c.scratch[:0])
+		return c.appendText(dst, string(bytes.Trim(c.scratch, `"`)), quoteEmpty) // Bytes are base64 in quotes.
 	}
 	return c.appendText(dst, cell.String(), quoteEmpty)
 }

@@ -157,7 +157,7 @@ func (e *Encoder) findTypes(names []string, records func(io.Writer) error) ([]Pa
 
 // parquetRows gathers values by column, and hands them to the file in batches.
 type parquetRows struct {
-	file    *parquet.Writer
+	file    *parquet.GenericWriter[any]
 	convert []func(text []byte) parquet.Value
 	batch   [][]parquet.Value
 	rows    int
@@ -174,7 +174,7 @@ func newParquetRows(w io.Writer, names []string, types []ParquetType) *parquetRo
 		root.fields = append(root.fields, parquet.Group{name: root.Group[name]}.Fields()...)
 		rows.convert = append(rows.convert, convert)
 	}
-	rows.file = parquet.NewWriter(w, parquet.NewSchema("item", root), parquet.Compression(&parquet.Snappy),
+	rows.file = parquet.NewGenericWriter[any](w, parquet.NewSchema("item", root), parquet.Compression(&parquet.Snappy),
 		parquet.DefaultEncoding(&parquet.Plain), parquet.DataPageVersion(1), parquet.PageBufferSize(64<<10))
 	return rows
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/batchd/batchd/batchtest"
 	"github.com/batchd/batchd/item"
+	"github.com/batchd/batchd/job"
 	"github.com/batchd/batchd/step"
 	"github.com/batchd/batchd/step/file"
 )
@@ -211,6 +212,25 @@ func TestReplayFirstTakesBackHalfACommitOfItsStep(t *testing.T) {
 	r.items = append(countedItems(1, 100), countedItems(151, 300)...)
 	r.finish()
 	p.wantOnce(300)
+}
+
+func TestReplayAddsToOutputThatItsStepReplaces(t *testing.T) {
+	p, kit, mended := localPlace(t), batchtest.New(t), false
+	export := batchtest.Only(step.Chunk("write", step.Range(1, 5), func(_ context.Context, n int) (item.Item, error) {
+		if n == 5 && !mended {
+			return item.Item{}, step.Bad(errors.New("not yet"))
+		}
+		return countedItems(n, n)[0], nil
+	}, file.Writer{Path: p.path("o.csv"), IfExists: file.Replace}, step.Options{Skip: step.Skip{Limit: 1}}))
+	kit.Run(export)
+	p.wantOnce(4)
+	mended = true
+	runner := kit.Runner(export)
+	replay, err := runner.Replay(t.Context(), export.Name, job.Filter{}, "")
+	p.check(err)
+	_, err = runner.Wait(t.Context(), export.Name, replay.ID)
+	p.check(err)
+	p.wantOnce(5)
 }
 
 func TestSwapIsFinishedAfterACrashInItsMiddle(t *testing.T) {

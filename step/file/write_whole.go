@@ -169,8 +169,13 @@ func (w *wholeWriter) copyPiece(ctx context.Context, to io.Writer, name string) 
 }
 
 func (o *output) writeHeld(to io.Writer) error {
+	var buffer []byte
 	for _, span := range o.spilled {
-		if _, err := io.Copy(to, io.NewSectionReader(span, 0, span.Size())); err != nil {
+		if size := min(span.Size(), 256<<10); size > int64(len(buffer)) {
+			buffer = make([]byte, size)
+		}
+		// The wrapper hides ReadFrom, which would take a buffer of its own for each span.
+		if _, err := io.CopyBuffer(struct{ io.Writer }{to}, io.NewSectionReader(span, 0, span.Size()), buffer); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/item/eval"
 	"github.com/batchd/batchd/item/format"
+	"github.com/batchd/batchd/kv"
 	"github.com/batchd/batchd/step"
 )
 
@@ -107,7 +108,9 @@ func (w Writer) resolve(x *step.Execution, key string) (*destination, error) {
 	prefix := render.Prefix()
 	to := &destination{render: render, roll: w.Roll, ifExists: cmp.Or(w.IfExists, Fail), id: manifestID(key)}
 	to.lead = prefix[:strings.LastIndexAny(prefix, pathSeparators)+1]
-	if w.IfExists == "" && x.Appends {
+	// A replay's few items must not replace the rest. Its checkpoint's key is what tells it from a range.
+	replaying := strings.HasPrefix(key, kv.Key(x.Namespace, "replay", x.JobName, x.RunID))
+	if replaying || w.IfExists == "" && x.Appends {
 		to.ifExists = Append
 	}
 	if isS3(prefix) && len(to.lead) <= len(s3Scheme)+1 {

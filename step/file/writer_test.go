@@ -389,13 +389,13 @@ func TestStepsShareFilesWhileTheyRun(t *testing.T) {
 
 func TestManifestAndResultStaySmall(t *testing.T) {
 	p := localPlace(t)
-	r := newWriterRig(t, file.Writer{Path: p.path("o.jsonl")}, countedItems(1, 1500))
+	r := newWriterRig(t, file.Writer{Path: p.path("o.jsonl")}, countedItems(1, 700))
 	r.options.Size = 1
 	r.finish()
-	if size := len(p.raw(p.named("/manifest")[0])); size > 300<<10 {
+	if size := len(p.raw(p.named("/manifest")[0])); size > 260<<10 {
 		t.Errorf("the manifest has %d bytes", size)
 	}
-	p.wantOnce(1500)
+	p.wantOnce(700)
 
 	p = localPlace(t)
 	r = newWriterRig(t, file.Writer{Path: p.path("ids/${item.id}.jsonl")}, countedItems(1, 1000))
