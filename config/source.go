@@ -1,0 +1,147 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits of a job file. Those on values and text apply after aliases are expanded.
+const (
+	maxFileBytes = 1 << 20
+	maxTextBytes = 4 << 20
+	maxValues    = 200_000
+	maxDepth     = 64
+)
+
+// A source is a job file. Nothing in it changes once the file is loaded.
+type source struct {
+	path    string
+	loader  Loader
+	lines   [][]rune
+	secrets secrets
+}
+
+// from returns the rest of a line, up to a length that keeps long lines from costing quadratic time.
+func (s *source) from(at position) string {
+	if at.line < 1 || at.line > len(s.lines) {
+		return ""
+	}
+	line := s.lines[at.line-1]
+	line = line[min(max(at.column-1, 0), len(line)):]
+	return string(line[:min(len(line), 500)])
+}
+
+func (s *source) startsWith(at position, r rune) bool {
+	return at.line >= 1 && at.line <= len(s.lines) &&
+		at.column >= 1 && at.column <= len(s.lines[at.line-1]) && s.lines[at.line-1][at.column-1] == r
+}
+
+var lineBreak = regexp.MustCompile(`\r\n|\r|\n`)
+
+// parse returns the one document of the file.
+func (d decoder) parse() *node {
+	text, err := readText(d.path)
+	if err != nil {
+		if onPath, ok := errors.AsType[*fs.PathError](err); ok {
+			err = onPath.Err
+		}
+		d.failf(position{}, "%v", err)
+		return nil
+	}
+	for i, line := range lineBreak.Split(string(text), -1) {
+		d.lines = append(d.lines, []rune(line))
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			before := line[:strings.IndexAny(line, "\x00\uFFFD")]
+			d.failf(position{i + 1, utf8.RuneCountInString(before) + 1}, "the file is not UTF-8 text: save it with the encoding UTF-8")
+			return nil
+		}
+	}
+
+	var root *node
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); len(d.faults) == 0; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			if root == nil {
+				d.failf(position{1, 1}, "the file is empty: a job needs steps")
+			}
+			return root
+		case err != nil:
+			d.syntaxError(err)
+		case len(document.Content) == 0 || document.Content[0].Kind == yaml.ScalarNode && document.Content[0].Value == "":
+		case root != nil:
+			d.failf(position{document.Line, document.Column}, "a second YAML document begins here: put each job in a file of its own")
+		default:
+			root = (&expander{decoder: d}).expand(document.Content[0], 0)
+		}
+	}
+	return nil
+}
+
+func readText(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if len(text) > maxFileBytes {
+		return nil, errors.New("a job file may be up to 1 MiB: keep data in a file of its own")
+	}
+	return text, err
+}
+
+// syntaxHints explain YAML's errors by what the line looks like. The first that matches is given.
+var syntaxHints = []struct {
+	line *regexp.Regexp
+	hint string
+}{
+	{regexp.MustCompile(`^[ -]*\t`), "this line is indented with a tab: use spaces"},
+	{regexp.MustCompile(`[\x{A0}\x{2007}\x{202F}\x{3000}]`), "this line has a non-breaking space: type a plain one"},
+	{regexp.MustCompile(`[“”„‘’]`), curlyQuotes},
+	{regexp.MustCompile(`[{\[,]\s*(?:[\w-]+:\s+)?[^"'{\[,]*\$\{`), `inside { } or [ ], put quotes around a value that has ${…}, as in "${env.NAME}"`},
+	{regexp.MustCompile(`"[^"]*\\[^"\\nt][^"]*"`), `in "double quotes" a backslash begins an escape: use 'single quotes'`},
+	{regexp.MustCompile(`[:,\[-] *[*>|%@&!` + "`]"), "put quotes around a value that begins with * > | % @ & ! or `"},
+	{regexp.MustCompile(`: +("[^"]*"|'[^']*'|\[[^\]]*\]) *[^\s,}\]#]`), "a value that only begins with a quote or [ needs quotes around all of it"},
+	{regexp.MustCompile(`\w: +[^"'{\[\s].*: `), `put quotes around a value that has ": " in it`},
+	{regexp.MustCompile(`[{\[].*[\[?]`), "inside { } or [ ], put quotes around a value that has any of , [ ] { } ?"},
+	{regexp.MustCompile(`^[ -]*\w+:[^\s/]`), "put a space after the colon"},
+}
+
+const curlyQuotes = `curly quotes are not quotes here: type " or '`
+
+// quotedInSyntaxError finds a name that YAML quotes, which may be a password that begins with * or !.
+var quotedInSyntaxError = regexp.MustCompile(` '[^']{2,}'`)
+
+func (d decoder) syntaxError(err error) {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		d.failf(position{1, 1}, "not valid YAML")
+		return
+	}
+	at := position{max(syntax.Mark.Line, 1), max(syntax.Mark.Column, 1)}
+	message, hint := syntax.Message, "check the indentation, and that each quote and bracket is closed"
+	if strings.Contains(message, "anchor") {
+		message = quotedInSyntaxError.ReplaceAllString(message, "")
+	}
+	if strings.Contains(message, "end of stream") || strings.Contains(message, "expected ':'") || at.line > len(d.lines) {
+		at = position{max(syntax.ContextMark.Line, 1), max(syntax.ContextMark.Column, 1)}
+	}
+	for _, h := range syntaxHints {
+		if h.line.MatchString(d.from(position{at.line, 1})) {
+			hint = h.hint
+			break
+		}
+	}
+	d.failf(at, "not valid YAML: %s (%s)", message, hint)
+}

@@ -1,0 +1,213 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/batchd/batchd/internal/suggest"
+	"github.com/batchd/batchd/item"
+	"github.com/batchd/batchd/item/eval"
+	"github.com/batchd/batchd/job"
+	"github.com/batchd/batchd/step"
+)
+
+type stepSpec struct {
+	Name        string `yaml:"name" required:"true" doc:"Letters, digits and _, unique in the job."`
+	Description remark `yaml:"description" doc:"What the step is for."`
+	workSpec
+	Parallel   [][]later[stepSpec] `yaml:"parallel" doc:"In place of other work: branches that run at once, each a list of steps. All are awaited."`
+	Partition  later[[]item.Value] `yaml:"partition" doc:"The step runs once for each value, as ${partition}, each with a checkpoint of its own."`
+	If         later[eval.Expr]    `yaml:"if" doc:"When false, the step is passed over."`
+	Outcome    later[eval.Expr]    `yaml:"outcome" default:"COMPLETED" doc:"The label that the step ends with after success. It finds the step's own counts and result in steps."`
+	Next       routes              `yaml:"next" default:"the following step" doc:"A target, or a mapping from outcome or glob to target. Exact beats glob, and a longer glob a shorter. Only FAILED matches a failure, which otherwise ends the run."`
+	Timeout    time.Duration       `yaml:"timeout" doc:"The longest that one start of the step may take."`
+	AlwaysRun  bool                `yaml:"always_run" doc:"Runs the step again on a restart, although it completed."`
+	StartLimit int                 `yaml:"start_limit" min:"1" doc:"The most starts of the step in one run."`
+}
+
+type routeSpec struct {
+	To      string `yaml:"to" short:"true" required:"true" doc:"A step of the same list, end, fail or stop. A restart after fail runs this step again, and after stop the following one."`
+	Outcome string `yaml:"outcome" doc:"With end, the outcome of the run, as plain text."`
+	Resume  string `yaml:"resume" doc:"With stop, the step that a restart goes on with."`
+}
+
+func (r routeSpec) Validate() error {
+	if r.Outcome != "" && r.To != step.End || r.Resume != "" && r.To != step.Stop {
+		return errors.New("outcome goes with the target end, and resume with stop")
+	}
+	return nil
+}
+
+// routes are the value of next.
+type routes []route
+
+type route struct {
+	routeSpec
+	pattern      string
+	at, targetAt position
+}
+
+func (rs *routes) decode(d decoder, n *node, f field) {
+	entries := n.entries
+	if n.form != mappingForm && d.isScalar(n, f) {
+		entries = []entry{{&node{position: n.position, text: "*"}, n}}
+	}
+	for _, e := range entries {
+		spec := later[routeSpec]{e.value, field{key: "next", at: e.key.position}}.get(d)
+		*rs = append(*rs, route{spec, e.key.text, e.key.position, e.value.position})
+	}
+}
+
+// An outlined is a step with all but its expressions and work, which may name steps that come after it.
+type outlined struct {
+	stepSpec
+	node     *node
+	branches [][]outlined
+}
+
+func (b *builder) outline(list []later[stepSpec]) (steps []outlined) {
+	for _, given := range list {
+		if given.node == nil {
+			continue
+		}
+		faults := len(b.faults)
+		given.field.key = "the step"
+		s := outlined{stepSpec: given.get(b.decoder), node: given.node}
+		if name := given.find("name").value; name != nil {
+			b.stepAt[s.Name], b.names.Steps = name.position, append(b.names.Steps, s.Name)
+		}
+		if len(b.faults) == faults {
+			b.checkKeys(s)
+		}
+		for _, branch := range s.Parallel {
+			s.branches = append(s.branches, b.outline(branch))
+		}
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+// checkKeys refuses the keys that would have no effect on this sort of step.
+func (b *builder) checkKeys(s outlined) {
+	sort, unfit := "", []string{"read", "process", "write", "chunk", "skip", "workers", "rate"}
+	switch {
+	case s.node.has("parallel"):
+		sort, unfit = "parallel", append(unfit, "tasklet", "retry", "partition")
+		if len(s.Parallel) == 0 || slices.ContainsFunc(s.Parallel, func(branch []later[stepSpec]) bool { return len(branch) == 0 }) {
+			b.failf(s.node.find(sort).key.position, "parallel needs branches, each with a step or more")
+		}
+	case s.node.has("tasklet"):
+		sort = "tasklet"
+	case !s.node.has("read") || !s.node.has("write"):
+		b.failf(s.node.position, "step %s needs read and write, or tasklet, or parallel", quoted(s.Name))
+	}
+	for _, key := range unfit {
+		if sort != "" && s.node.has(key) {
+			b.failf(s.node.find(key).key.position, "%s does not go with %s", key, sort)
+		}
+	}
+}
+
+func (b *builder) steps(list []outlined) (steps []step.Step) {
+	targets := []string{step.End, step.Fail, step.Stop}
+	for _, s := range list {
+		targets = append(targets, s.Name)
+	}
+	for _, s := range list {
+		built := b.step(s)
+		built.Next = b.next(s, built.Outcome != nil, targets)
+		steps = append(steps, built)
+	}
+	return steps
+}
+
+func (b *builder) step(s outlined) step.Step {
+	d := b.decoder
+	d.inRun = true
+	built, work := step.Step{Name: s.Name}, d
+	work.names.Partition = s.Partition.node != nil
+	work.names.LiteralPartition = work.names.Partition && isLiteral(s.Partition.node)
+	if len(s.branches) == 0 {
+		built = step.Late(s.Name, func(x *step.Execution) (step.Step, error) { return bind(work, x, s.build) })
+		if _, isChild := s.check(work).(childSpec); isChild {
+			built.Outcome = job.ChildOutcome
+		}
+	}
+	for _, branch := range s.branches {
+		built.Parallel = append(built.Parallel, b.steps(branch))
+	}
+	built.Timeout, built.AlwaysRun, built.StartLimit = s.Timeout, s.AlwaysRun, s.StartLimit
+	if condition := s.If.get(d); condition != "" {
+		built.If = condition.Test
+	}
+	if outcome := s.Outcome.get(d); outcome != "" {
+		built.Outcome = func(x *step.Execution) (string, error) { return outcomeOf(outcome, x) }
+	}
+	if work.names.Partition {
+		partitions := func(d decoder) []step.Partition { return d.partitions(s.Partition, work.names.LiteralPartition) }
+		partitions(d)
+		built.Partition = func(x *step.Execution) ([]step.Partition, error) { return bind(d, x, partitions) }
+	}
+	return built
+}
+
+// bind decodes part of a loaded file for one execution.
+func bind[T any](d decoder, x *step.Execution, decode func(decoder) T) (T, error) {
+	d.x, d.findings = x, &findings{}
+	value := decode(d)
+	return value, joined(d.faults)
+}
+
+func outcomeOf(e eval.Expr, x *step.Execution) (string, error) {
+	v, err := e.Value(x)
+	if err == nil && (v.Kind() == item.KindList || v.Kind() == item.KindObject) {
+		return "", fmt.Errorf("it must be text, not %s", v.Kind())
+	}
+	return v.String(), err
+}
+
+// isLiteral reports whether a list is all the author's own, with nothing from a run in it.
+func isLiteral(n *node) bool {
+	var depends func(*node) bool
+	depends = func(n *node) bool {
+		return ofRun.MatchString(n.text) || slices.ContainsFunc(n.items, depends) ||
+			slices.ContainsFunc(n.entries, func(e entry) bool { return depends(e.value) })
+	}
+	return n.form == listForm && !depends(n)
+}
+
+func (d decoder) partitions(given later[[]item.Value], literal bool) (partitions []step.Partition) {
+	seen := map[string]bool{}
+	for _, v := range given.get(d) {
+		name := v.String()
+		if name == "" || seen[name] {
+			d.failf(given.position, "partition has the value %s twice, or an empty one", quoted(name))
+			break
+		}
+		seen[name] = true
+		partitions = append(partitions, step.Partition{Name: name, Value: v.AppendJSON(nil), Literal: literal})
+	}
+	return partitions
+}
+
+func (b *builder) next(s outlined, ownOutcomes bool, targets []string) map[string]step.Route {
+	if len(s.Next) == 0 {
+		return nil
+	}
+	next := map[string]step.Route{}
+	for _, r := range s.Next {
+		for _, target := range []string{r.To, r.Resume} {
+			if target != "" && !slices.Contains(targets, target) && !b.failed() {
+				b.failf(r.targetAt, "next: %s is not end, fail, stop or a step of the same list%s", quoted(target), suggest.Hint(target, targets))
+			}
+		}
+		near, ok := suggest.Nearest(r.pattern, []string{string(job.Completed), string(job.Failed)})
+		if ok && near != r.pattern && !ownOutcomes && len(s.branches) == 0 && word.FindString(r.pattern) == r.pattern {
+			b.failf(r.at, "next: this step never has the outcome %s (did you mean %q?)", quoted(r.pattern), near)
+		}
+		next[r.pattern] = step.Route{To: r.To, Outcome: r.Outcome, Resume: r.Resume}
+	}
+	return next
+}
