@@ -5,7 +5,9 @@ import (
 	"io"
 
 	"github.com/batchd/batchd/config"
+	"github.com/batchd/batchd/step/exec"
 	"github.com/batchd/batchd/step/file"
+	"github.com/batchd/batchd/step/http"
 	"github.com/batchd/batchd/step/inline"
 	"github.com/batchd/batchd/step/postgres"
 	"github.com/batchd/batchd/step/stdout"
@@ -25,11 +27,14 @@ func builtIn(nats *stream.Client, out io.Writer) config.Loader {
 			config.Writer("postgres", postgres.Writer{}, "Writes rows to PostgreSQL, exactly once."),
 			config.Writer("file", file.Writer{}, "Writes files, local or in S3, exactly once."),
 			config.Writer("stream", stream.Writer{NATS: nats}, "Publishes each item to a stream, exactly once if its retention is limits."),
+			config.Writer("http", http.Writer{}, "Sends each chunk as a JSON array, at least once, with an Idempotency-Key."),
 			config.Writer("stdout", stdout.Writer{Out: out}, "Prints the items, at least once."),
 
 			config.Task("sql", postgres.SQL{}, "Runs SQL in PostgreSQL, exactly once. Results: affected, row."),
 			config.Tasklet("cleanup", file.Cleanup{}, "Deletes old files. Result: deleted."),
 			config.Tasklet("move", file.Move{}, "Moves files."),
+			config.Tasklet("exec", exec.Command{}, "Runs a program in the job's folder, and fails unless its exit status is 0. A stop or a timeout ends its whole process group. Result: stdout, without its last line break; of over 192 KiB, the first 32 KiB."),
+			config.Tasklet("http", http.Request{}, "Makes one HTTP request. Results: status, body."),
 			config.Tasklet("publish", stream.Publish{NATS: nats}, "Publishes one message."),
 			config.Tasklet("request", stream.Request{NATS: nats}, "Sends a NATS request and waits for the answer. Result: reply."),
 			config.Tasklet("await", stream.Await{NATS: nats}, "Waits for a message, also across a restart. Result: message."),
