@@ -33,7 +33,8 @@ type Entry struct {
 	Revision Revision
 }
 
-// A Range selects the keys that begin with Prefix and have at least one more part.
+// A Range selects the keys that begin with Prefix and have at least one more part. An empty Prefix
+// selects all the keys of a local store.
 type Range struct {
 	Prefix string
 	// After, if set, is a key to go on after, in the direction of the listing.
@@ -44,6 +45,9 @@ type Range struct {
 // bounds returns the first key that r may hold, and the first beyond it.
 func (r Range) bounds() (low, high string) {
 	low, high = r.Prefix+".", r.Prefix+"/"
+	if r.Prefix == "" {
+		low, high = "-", "{" // Around all the characters that Key uses.
+	}
 	switch {
 	case r.After == "":
 	case r.Reverse:

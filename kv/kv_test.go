@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,5 +64,28 @@ func TestBackupOpensAsAStore(t *testing.T) {
 	}
 	if entry, err := open(t, copied).Get(t.Context(), "a.k"); err != nil || string(entry.Value) != "kept" {
 		t.Fatalf("got %q, %v", entry.Value, err)
+	}
+}
+
+func TestWithin(t *testing.T) {
+	kvtest.Run(t, func(*testing.T) kv.Store { return kv.Within(kv.Memory(), "part") })
+}
+
+func TestEmptyPrefixListsEveryKey(t *testing.T) {
+	store, want := open(t, t.TempDir()), []string{"-.a", "a.b", "z"}
+	for _, key := range want {
+		if _, err := store.Put(t.Context(), key, nil, kv.Absent); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var got []string
+	for entry, err := range store.List(t.Context(), kv.Range{}) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		got = append(got, entry.Key)
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
 	}
 }
