@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+
+	"github.com/rs/zerolog"
+
+	"github.com/batchd/batchd/daemon/control"
+	"github.com/batchd/batchd/job"
+	"github.com/batchd/batchd/step"
+	"github.com/batchd/batchd/stream"
+	"github.com/batchd/batchd/stream/embedded"
+)
+
+// foreground runs the first of jobs in this process, from start until its attempt ends, and reports it.
+// The end of ctx interrupts the run as a shutdown does, so that it resumes at the next start.
+func (a *app) foreground(ctx context.Context, command string, jobs []job.Job, start func(*job.Runner) (job.Run, error)) error {
+	store, err := a.holdState(ctx, command, patience)
+	if err != nil {
+		return err
+	}
+	progress := a.screen.Progress(jobs[0].Name)
+	defer progress.Close()
+	opts := a.runnerOptions()
+	opts.Hook = func(e step.Event) {
+		progress.Observe(e)
+		if panicked, ok := errors.AsType[*step.PanicError](e.Err); ok && e.Kind == step.StepEnded {
+			a.screen.Note("%s", panicked.Stack)
+		}
+		if a.opts.Hook != nil {
+			a.opts.Hook(e)
+		}
+	}
+	if a.settings.logLevel.value == "" {
+		opts.Log = new(a.log.Hook(zerolog.HookFunc(withoutEndings)))
+	}
+	service := &onlooker{busy: a.heldError(&holder{PID: os.Getpid(), Command: command, Server: &address{}})}
+	a.answerOnceStarted(command, service)
+	runner, err := a.newRunner(ctx, store, opts, jobs...)
+	if err != nil {
+		return err
+	}
+	service.Local = control.Local{Runner: runner, BackupTo: a.backupOf(store)}
+
+	run, err := start(runner)
+	if err == nil {
+		defer context.AfterFunc(ctx, func() {
+			a.screen.Note("stopping after the chunk in hand; a second signal exits at once")
+			runner.Close()
+		})()
+		run, err = runner.Wait(context.WithoutCancel(ctx), run.Job, run.ID)
+	}
+	return a.reportEnd(run, err, progress.Close())
+}
+
+// withoutEndings drops from the log what the step lines and the command's last line say.
+func withoutEndings(e *zerolog.Event, _ zerolog.Level, message string) {
+	if message == "run ended" || message == "step ended" {
+		e.Discard()
+	}
+}
+
+// answerOnceStarted lets other commands publish, look and stop if the run starts the embedded server. The
+// token is in the data folder, so only its user can.
+func (a *app) answerOnceStarted(command string, service control.Service) {
+	closeService := func() error { return nil }
+	a.atExit(func() error {
+		a.mu.Lock()
+		closer := closeService
+		a.mu.Unlock()
+		return closer()
+	})
+	a.listener = embedded.Options{Listen: "127.0.0.1:0", Token: rand.Text()}
+	a.serverStarted = func(server *embedded.Server) error {
+		conn, err := server.Connect(stream.ConnOptions()...)
+		if err != nil {
+			return err
+		}
+		answering, err := control.Serve(conn, a.settings.namespace, a.build().Version, service)
+		if err != nil {
+			conn.Close()
+			return err
+		}
+		closeService = func() error {
+			defer conn.Close()
+			return errors.Join(answering.Close(), conn.Flush()) // The answer to a stop is still on its way.
+		}
+		return a.announce(command, &address{URL: server.URL(), Token: a.listener.Token})
+	}
+}
+
+// An onlooker is the service of a foreground run. It starts nothing, because the process ends with that run.
+type onlooker struct {
+	control.Local
+	busy error
+}
+
+func (o *onlooker) Start(context.Context, string, control.StartRequest) (job.Run, error) {
+	return job.Run{}, o.busy
+}
+
+func (o *onlooker) Replay(ctx context.Context, name string, req control.ReplayRequest) (control.ReplayReply, error) {
+	if !req.DryRun && !req.Dismiss {
+		return control.ReplayReply{}, o.busy
+	}
+	return o.Local.Replay(ctx, name, req)
+}
+
+// Stop answers although the process, whose run it has ended, is closing the service.
+func (o *onlooker) Stop(ctx context.Context, name string, req control.RunRequest) (job.Run, error) {
+	return o.Local.Stop(context.WithoutCancel(ctx), name, req)
+}
+
+// reportEnd prints a run that a command has waited for, and returns the error that the command ends with.
+func (a *app) reportEnd(run job.Run, err error, stepsShown bool) error {
+	finished := errors.Is(err, job.ErrFinished)
+	if err != nil && !finished {
+		return err
+	}
+	if !stepsShown && !finished {
+		for _, s := range run.Steps {
+			a.screen.Note("%s", s)
+		}
+	}
+	if a.settings.json {
+		if err := a.screen.JSON(run); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !finished:
+		return verdict(run)
+	case run.Status != job.Completed:
+		return err
+	}
+	a.screen.Note("%v", err)
+	return nil
+}

@@ -1,0 +1,27 @@
+# Publishes sample orders to a stream, then reads them back in chunks into out/totals.jsonl.
+# Each run publishes the orders once more, and reads only those that no earlier run has read.
+name: orders
+
+streams:
+  ORDERS: {subjects: ["orders.>"]}
+
+steps:
+  - name: publish
+    read:
+      file: {path: orders.jsonl}
+    write:
+      stream: {subject: "orders.${item.status}"}
+
+  - name: total
+    read:
+      stream: {subject: "orders.>"}
+    chunk: {size: 10}
+    process:
+      - filter: item.status != "cancelled"
+      - map:
+          id: item.id
+          customer_id: item.customer.id
+          total: item.price * item.quantity
+          seq: meta.sequence
+    write:
+      file: {path: out/totals.jsonl}
