@@ -11,7 +11,6 @@ import (
 	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/item/eval"
 	"github.com/batchd/batchd/item/format"
-	"github.com/batchd/batchd/kv"
 	"github.com/batchd/batchd/step"
 )
 
@@ -108,9 +107,7 @@ func (w Writer) resolve(x *step.Execution, key string) (*destination, error) {
 	prefix := render.Prefix()
 	to := &destination{render: render, roll: w.Roll, ifExists: cmp.Or(w.IfExists, Fail), id: manifestID(key)}
 	to.lead = prefix[:strings.LastIndexAny(prefix, pathSeparators)+1]
-	// A replay's few items must not replace the rest. Its checkpoint's key is what tells it from a range.
-	replaying := strings.HasPrefix(key, kv.Key(x.Namespace, "replay", x.JobName, x.RunID))
-	if replaying || w.IfExists == "" && x.Appends {
+	if x.Replaying || w.IfExists == "" && x.Appends { // The few items of a replay must not replace the rest.
 		to.ifExists = Append
 	}
 	if isS3(prefix) && len(to.lead) <= len(s3Scheme)+1 {
