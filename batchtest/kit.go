@@ -5,6 +5,7 @@ package batchtest
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,8 @@ type Kit struct {
 	NATS *stream.Client
 	// Hook, if set, is told of the events of later runs.
 	Hook func(step.Event)
+	// Children are the jobs that the job under test may start with [job.Child].
+	Children []job.Job
 
 	t     testing.TB
 	store kv.Store
@@ -79,7 +82,7 @@ func (k *Kit) newRunner(store kv.Store, hook func(step.Event), jobs ...job.Job) 
 	k.t.Helper()
 	runner, err := job.NewRunner(k.t.Context(), store, job.Options{Hook: hook})
 	k.check(err)
-	k.check(runner.Add(jobs...))
+	k.check(runner.Add(slices.Concat(k.Children, jobs)...))
 	return runner
 }
 

@@ -28,7 +28,7 @@ func (s *Sink[T]) Items() []T {
 }
 
 // Open implements [step.Sink].
-func (s *Sink[T]) Open(_ context.Context, x *step.Execution, saved step.Checkpoint) (step.Writer[T], step.Checkpoint, error) {
+func (s *Sink[T]) Open(ctx context.Context, x *step.Execution, saved step.Checkpoint) (step.Writer[T], step.Checkpoint, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owners == nil {
@@ -42,25 +42,27 @@ func (s *Sink[T]) Open(_ context.Context, x *step.Execution, saved step.Checkpoi
 		saved = saved.Reconcile(kept)
 	}
 	saved.Target = "batchtest"
-	return &sinkWriter[T]{sink: s, owner: x.Owner}, saved, nil
+	w := &sinkWriter[T]{sink: s, owner: x.Owner}
+	var err error
+	w.Writer, saved, err = step.WriteFunc(w.stage).Open(ctx, x, saved)
+	return w, saved, err
 }
 
 type sinkWriter[T any] struct {
+	step.Writer[T]
 	sink   *Sink[T]
 	owner  string
 	staged []T
 }
 
-func (w *sinkWriter[T]) Encode(items []T, _ []uint64) (step.Write, error) {
-	return func(_ context.Context, from, to int) error {
-		if check := w.sink.Check; check != nil {
-			if err := check(items[from:to]); err != nil {
-				return err
-			}
+func (w *sinkWriter[T]) stage(_ context.Context, items []T) error {
+	if check := w.sink.Check; check != nil {
+		if err := check(items); err != nil {
+			return err
 		}
-		w.staged = append(w.staged, items[from:to]...)
-		return nil
-	}, nil
+	}
+	w.staged = append(w.staged, items...)
+	return nil
 }
 
 func (w *sinkWriter[T]) Commit(_ context.Context, cp *step.Checkpoint) error {
@@ -73,5 +75,3 @@ func (w *sinkWriter[T]) Commit(_ context.Context, cp *step.Checkpoint) error {
 	s.items, s.checkpoints[cp.Key], w.staged = append(s.items, w.staged...), *cp, nil
 	return nil
 }
-
-func (w *sinkWriter[T]) Close() error { return nil }

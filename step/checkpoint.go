@@ -43,6 +43,8 @@ type Checkpoint struct {
 	Result     Values `json:"result,omitempty"`
 	// Window counts the recent skips of a step whose limit is a rate.
 	Window []skipBucket `json:"window,omitempty"`
+	// Extra counts the skips beyond the limit that an operator allowed.
+	Extra extraSkips `json:"extra,omitzero"`
 	// Sending is the number of items read for the chunk that a Resender may have sent.
 	Sending int `json:"sending,omitempty"`
 
@@ -109,7 +111,8 @@ func (c Checkpoint) Reconcile(kept Checkpoint) Checkpoint {
 	switch {
 	case kept.Run == c.Run && kept.Pass == c.Pass:
 		if kept.Serial == c.Serial {
-			next.Context = c.Context // What the source noted when it opened is newer than the last commit.
+			// The store also has what was noted during the last commit and since.
+			next.Context, next.JobContext, next.Result, next.Sending = c.Context, c.JobContext, c.Result, c.Sending
 		}
 	case c.Continuous:
 		next = c.restarted()

@@ -46,9 +46,10 @@ type Batch[T any] struct {
 	// Bad holds the unreadable items, each with its Origin and Err.
 	Bad []Skipped
 	// Sequences numbers Items, in rising order and the same way on every attempt. When it is nil the
-	// engine numbers the items by counting them.
+	// engine numbers the items by counting those of the run, so a Streaming source must set it.
 	Sequences []uint64
-	// Origin describes Items[i] as it was read. When it is nil, the item's JSON is kept for replay.
+	// Origin describes Items[i] as it was read. When it is nil, the item's JSON is kept for replay, so
+	// the processor must not change what the item points to.
 	Origin func(i int) Origin
 	// Bytes is the size of the batch as it counts towards Limit.Bytes.
 	Bytes int

@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"encoding/json"
+	"errors"
 )
 
 // ConvertSource gives the items of source another type. An item that convert fails on is unreadable.
@@ -32,6 +33,9 @@ func capability[C any](connector any) (C, bool) {
 func decode[T any](source Source[T], origin Origin) (item T, err error) {
 	if decoder, ok := source.(Decoder[T]); ok {
 		return decoder.Decode(origin)
+	}
+	if len(origin.Data) == 0 {
+		return item, errors.New("it was unreadable, and its reader kept no bytes to read it from again")
 	}
 	err = json.Unmarshal(origin.Data, &item)
 	return item, err

@@ -65,24 +65,29 @@ func (s Step) Run(ctx context.Context, x *Execution, start Start) (Checkpoint, e
 		return Checkpoint{}, errors.New("the step has no work to do")
 	}
 	e := newEngine(ctx, s, x, start)
-	working, abort := withGrace(ctx, start.Grace)
+	err := Guard(func() error { return e.run(ctx, s.work) })
+	return e.saved, err
+}
+
+func (e *engine) run(ctx context.Context, w work) error {
+	working, abort := withGrace(ctx, e.Grace)
 	defer abort()
 	for {
 		began, commits := time.Now(), e.commits
-		err := Guard(func() error { return s.work.session(working, e) })
+		err := w.session(working, e)
 		switch {
 		case err == nil:
-			return e.saved, nil
+			return nil
 		case ctx.Err() != nil:
-			return e.saved, context.Cause(ctx)
+			return context.Cause(ctx)
 		case errors.Is(err, ErrFenced) || e.opts.classOf(err) != ClassOutage:
-			return e.saved, err
+			return err
 		}
 		if e.commits > commits || e.cursor.Follow && time.Since(began) > time.Minute {
 			e.retry = e.newRetrier()
 		}
 		if err := e.outlast(ctx, err); err != nil {
-			return e.saved, err
+			return err
 		}
 	}
 }
@@ -95,7 +100,8 @@ func newEngine(ctx context.Context, s Step, x *Execution, start Start) *engine {
 		e.opts.Skip = Skip{Policy: func(err error, _ int64) bool { return s.work.options().classOf(err) == ClassBad }}
 	}
 	_, streams := s.Streaming()
-	e.x.Appends, e.x.Owner, e.x.emit = streams || start.Replay != nil, rand.Text(), start.Emit
+	e.x.Replaying = start.Replay != nil
+	e.x.Appends, e.x.Owner, e.x.emit = streams || e.x.Replaying, rand.Text(), start.Emit
 	e.x.classOf, e.retry = e.opts.classOf, e.newRetrier()
 	return e
 }

@@ -33,6 +33,8 @@ type Execution struct {
 
 	// Appends says that the step adds to the output of earlier runs: it reads a stream, or is a replay.
 	Appends bool
+	// Replaying says that the items are those which earlier runs set aside, and so never the whole output.
+	Replaying bool
 	// Preview tells a source to leave no trace: nothing that it reads will be written or acked.
 	Preview bool
 

@@ -111,7 +111,9 @@ func (f *feed[I, O]) gatherWritten(ctx context.Context) *chunk[O] {
 		limit.Bytes -= c.bytes
 		part := f.processBatch(ctx, f.read(ctx, limit))
 		c.extend(part)
-		if c.err != nil || c.last || part.readable < limit.Items || f.limit.Reached(len(c.items), len(c.skipped), c.bytes) {
+		// Another Read of a source that has nothing ready could hold these items back for ever.
+		idle := part.readable < limit.Items || f.engine.cursor.Follow && part.progress.Lag == 0
+		if c.err != nil || c.last || idle || f.limit.Reached(len(c.items), len(c.skipped), c.bytes) {
 			return c
 		}
 	}

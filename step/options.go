@@ -24,7 +24,8 @@ type Options struct {
 	// Classify overrides the class of errors, but for those marked [Fatal] and where it returns
 	// Unclassified.
 	Classify func(error) Class
-	// AtEnd is called when the step or its preview has read its last item, or is stopped.
+	// AtEnd is called when the step or its preview has read its last item, or is stopped. What it
+	// writes to the contexts is not saved.
 	AtEnd func(*Execution)
 }
 
@@ -34,8 +35,8 @@ type Skip struct {
 	Limit int
 	// Per makes Limit apply to any period of this length.
 	Per time.Duration
-	// Policy replaces Limit. It is asked about each bad item, and about an outage that has used up its
-	// retries, with the number of items skipped so far.
+	// Policy replaces Limit. It is asked about each bad item, and about an outage of the processor or the
+	// writer that has used up its retries, with the number of items skipped so far.
 	Policy func(err error, skipped int64) bool
 	// Forward is given the items that a chunk sets aside, before that chunk commits and again if it is
 	// retried. An error from it holds the chunk back.

@@ -59,7 +59,7 @@ func (w *chunkWork[I, O]) session(ctx context.Context, e *engine) (err error) {
 	opened()
 	writing.event(Event{Kind: StepOpened, Counts: cp.Counts})
 
-	p := &pipeline[O]{engine: e, writing: writing, writer: writer, next: e.saved, last: e.saved, extraSkips: e.ExtraSkips}
+	p := &pipeline[O]{engine: e, writing: writing, writer: writer, next: e.saved, last: e.saved}
 	err = p.run(ctx, func(ctx context.Context, out chan<- *chunk[O]) { feed.run(ctx, cp.Sending, writer, out) })
 	if w.opts.AtEnd != nil && (err == nil || e.stopped.Err() != nil) {
 		w.opts.AtEnd(writing)
@@ -75,7 +75,7 @@ func (w *chunkWork[I, O]) session(ctx context.Context, e *engine) (err error) {
 //
 // The stages work on different chunks at once, but every chunk passes them in that order, and chunks
 // pass each stage in the order of the source. A failure travels down the same way, so that all chunks
-// before it commit and none after it does.
+// before it commit, unless a Holder has them, and none after it does.
 type pipeline[O any] struct {
 	*engine
 	writing *Execution
@@ -85,7 +85,6 @@ type pipeline[O any] struct {
 	last, next Checkpoint
 	staged     commit
 	holding    bool
-	extraSkips int
 	committed  chan commit
 }
 
@@ -167,7 +166,7 @@ func (p *pipeline[O]) stage(ctx context.Context, c *chunk[O]) error {
 	began := time.Now()
 	p.holding = true
 	for i := range c.skipped {
-		if err := p.opts.Skip.admit(&p.next, &p.extraSkips, &c.skipped[i]); err != nil {
+		if err := p.admit(&p.next, &c.skipped[i]); err != nil {
 			return err
 		}
 	}
@@ -177,9 +176,7 @@ func (p *pipeline[O]) stage(ctx context.Context, c *chunk[O]) error {
 	for _, part := range c.encoded {
 		err := isolate(part.count, p.blamesItem,
 			func(from, to int) error { return part.write(ctx, from, to) },
-			func(i int, err error) error {
-				return p.opts.Skip.admit(&p.next, &p.extraSkips, c.reject(part.first+i, err))
-			})
+			func(i int, err error) error { return p.admit(&p.next, c.reject(part.first+i, err)) })
 		if err != nil {
 			return err
 		}
@@ -238,7 +235,7 @@ func (p *pipeline[O]) commit(ctx context.Context) error {
 	}
 	p.writing.takeChanges().applyTo(&p.next)
 	p.commits++
-	p.spent, p.ExtraSkips = false, p.extraSkips
+	p.spent = false
 	p.writing.event(Event{Kind: SinkCommitted})
 
 	c := p.staged

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -25,9 +26,12 @@ func (f *feed[I, O]) processBatch(ctx context.Context, b fetched[I]) *chunk[O] {
 	if len(b.Items) > 0 {
 		c.lastSequence = b.Sequences[len(b.Items)-1]
 	}
-	for i := range c.skipped {
+	for i, bad := range c.skipped {
+		if err := Bad(bad.Err); f.opts.classOf(err) != ClassBad {
+			return &chunk[O]{err: fmt.Errorf("%s: %w", bad.Origin.Where, err)}
+		}
 		c.skipped[i].Phase = ReadPhase
-		c.lastSequence = max(c.lastSequence, c.skipped[i].Origin.Sequence)
+		c.lastSequence = max(c.lastSequence, bad.Origin.Sequence)
 	}
 
 	if f.same != nil {
@@ -39,68 +43,67 @@ func (f *feed[I, O]) processBatch(ctx context.Context, b fetched[I]) *chunk[O] {
 	return c
 }
 
+// A span is a run of a batch's items that one goroutine processes. The results of those that pass are
+// packed at the start of the same run of the chunk.
+type span struct {
+	from, to         int
+	passed, filtered int
+	skipped          []Skipped
+}
+
 // keepPassing fills c with the results of the items that the processor neither drops nor rejects.
 func (f *feed[I, O]) keepPassing(ctx context.Context, b Batch[I], c *chunk[O]) error {
-	results, errs, err := f.processAll(ctx, b)
+	results, sequences := make([]O, len(b.Items)), make([]uint64, len(b.Items))
+	spans := split(len(b.Items), f.opts.Workers)
+	err := inParallel(ctx, f.opts.Workers, spans, func(ctx context.Context, s *span) error {
+		return f.processSpan(ctx, b, s, results[s.from:s.to], sequences[s.from:s.to])
+	})
 	if err != nil {
 		return err
 	}
-	c.items, c.sequences, c.origin = results, b.Sequences, b.origin
-	if errs == nil {
-		return nil
-	}
-	kept, sequences := make([]int32, 0, len(results)), make([]uint64, 0, len(results))
-	for i, err := range errs {
-		switch {
-		case err == nil:
-			results[len(kept)] = results[i]
-			kept, sequences = append(kept, int32(i)), append(sequences, b.Sequences[i])
-		case isFiltered(err):
-			c.filtered++
-		default:
-			c.skipped = append(c.skipped, Skipped{Origin: b.origin(i), Sequence: b.Sequences[i], Err: err, Phase: ProcessPhase})
+	passed := 0
+	for _, s := range spans {
+		if passed < s.from {
+			copy(results[passed:], results[s.from:s.from+s.passed])
+			copy(sequences[passed:], sequences[s.from:s.from+s.passed])
 		}
+		passed, c.filtered, c.skipped = passed+s.passed, c.filtered+s.filtered, append(c.skipped, s.skipped...)
 	}
-	c.items, c.sequences = results[:len(kept)], sequences
-	c.origin = func(i int) Origin { return b.origin(int(kept[i])) }
+	c.items, c.sequences = results[:passed], sequences[:passed]
+	c.origin = func(i int) Origin {
+		read, _ := slices.BinarySearch(b.Sequences, sequences[i])
+		return b.origin(read)
+	}
 	return nil
 }
 
-// processAll calls the processor on every item. errs has the error of each that is filtered or bad, and
-// may be nil if there is none; any other error ends the batch.
-func (f *feed[I, O]) processAll(ctx context.Context, b Batch[I]) (results []O, errs []error, _ error) {
-	results = make([]O, len(b.Items))
-	span := func(ctx context.Context, from, to int) error {
-		done := ctx.Done()
-		for i := from; i < to; i++ {
-			select {
-			case <-done:
-				return ctx.Err()
-			default:
-			}
-			var err error
-			if results[i], err = f.process(ctx, b.Items[i]); err == nil {
-				continue
-			}
-			if !isFiltered(err) {
-				results[i], err = f.retryItem(ctx, b.Items[i], err)
-				if err != nil && !f.mayDrop(err) {
-					return Fatal(fmt.Errorf("%s: %w", b.origin(i).Where, err))
-				}
-			}
-			if errs == nil {
-				errs = make([]error, len(results))
-			}
-			errs[i] = err
+// processSpan calls the processor on each item of a span. An error that drops no item ends the batch.
+func (f *feed[I, O]) processSpan(ctx context.Context, b Batch[I], s *span, results []O, sequences []uint64) error {
+	// Asking ctx about every item would cost more than a cheap processor does.
+	var ended atomic.Bool
+	defer context.AfterFunc(ctx, func() { ended.Store(true) })()
+	process, numbers, passed := f.process, b.Sequences[s.from:s.to], 0
+	for i, item := range b.Items[s.from:s.to] {
+		if ended.Load() {
+			return ctx.Err()
 		}
-		return nil
+		result, err := process(ctx, item)
+		if err != nil && !isFiltered(err) {
+			result, err = f.retryItem(ctx, item, err)
+		}
+		switch {
+		case err == nil:
+			results[passed], sequences[passed] = result, numbers[i]
+			passed++
+		case isFiltered(err):
+		case f.maySkip(err):
+			s.skipped = append(s.skipped, Skipped{Origin: b.origin(s.from + i), Sequence: numbers[i], Err: err, Phase: ProcessPhase})
+		default:
+			return Fatal(fmt.Errorf("%s: %w", b.origin(s.from+i).Where, err))
+		}
 	}
-	if f.opts.Workers == 1 {
-		err := span(ctx, 0, len(results))
-		return results, errs, err
-	}
-	errs = make([]error, len(results))
-	return results, errs, inParallel(ctx, f.opts.Workers, len(results), span)
+	s.passed, s.filtered = passed, s.to-s.from-passed-len(s.skipped)
+	return nil
 }
 
 // retryItem retries an outage on the item alone, which spares the other items a second call.
@@ -118,11 +121,8 @@ func (f *feed[I, O]) retryItem(ctx context.Context, item I, err error) (result O
 	return result, err
 }
 
-// mayDrop reports whether a processor's last word on an item leaves the rest of its chunk to go on.
-func (f *feed[I, O]) mayDrop(err error) bool {
-	if isFiltered(err) {
-		return true
-	}
+// maySkip reports whether a processor's last word on an item leaves the rest of its chunk to go on.
+func (f *feed[I, O]) maySkip(err error) bool {
 	class := f.opts.classOf(err)
 	return class == ClassBad || class == ClassOutage && f.engine.opts.Skip.Policy != nil
 }
@@ -131,22 +131,35 @@ func isFiltered(err error) bool {
 	return err == ErrFilter || errors.Is(err, ErrFilter) //nolint:errorlint // The comparison is the hot path.
 }
 
-// inParallel covers 0..count with spans that are small enough for slow items to even out.
-func inParallel(ctx context.Context, workers, count int, span func(ctx context.Context, from, to int) error) error {
-	size := max(1, count/(workers*8))
+// split covers 0..count with spans that are small enough for slow items to even out among the workers.
+func split(count, workers int) (spans []span) {
+	size := count
+	if workers > 1 {
+		size = max(1, count/(workers*8))
+	}
+	for from := 0; from < count; from += size {
+		spans = append(spans, span{from: from, to: min(from+size, count)})
+	}
+	return spans
+}
+
+func inParallel(ctx context.Context, workers int, spans []span, do func(context.Context, *span) error) error {
+	if len(spans) == 1 {
+		return do(ctx, &spans[0])
+	}
 	var taken atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
-	for range min(workers, count) {
+	for range min(workers, len(spans)) {
 		group.Go(func() error {
-			for {
-				from := int(taken.Add(int64(size))) - size
-				if from >= count {
-					return nil
+			for i := taken.Add(1) - 1; i < int64(len(spans)); i = taken.Add(1) - 1 {
+				if err := ctx.Err(); err != nil {
+					return err
 				}
-				if err := Guard(func() error { return span(ctx, from, min(from+size, count)) }); err != nil {
+				if err := Guard(func() error { return do(ctx, &spans[i]) }); err != nil {
 					return err
 				}
 			}
+			return nil
 		})
 	}
 	return group.Wait()

@@ -35,14 +35,23 @@ type skipBucket struct {
 
 const bucketsPerWindow = 60
 
-// admit counts a bad item into cp, or returns the error that fails the step. extra is what is left of
-// the operator's allowance for this attempt.
-func (s Skip) admit(cp *Checkpoint, extra *int, item *Skipped) error {
-	if !s.allows(cp, item.Err) {
-		if *extra == 0 {
-			return Fatal(fmt.Errorf("%s: %w (%s)", item.Origin.Where, item.Err, s.advice()))
+// extraSkips is how much of its allowance an attempt has used. It is part of the checkpoint so that it
+// stays right after a commit of unknown outcome.
+type extraSkips struct {
+	Attempt int `json:"attempt"`
+	Used    int `json:"used"`
+}
+
+// admit counts a bad item into cp, or returns the error that fails the step.
+func (e *engine) admit(cp *Checkpoint, item *Skipped) error {
+	if !e.opts.Skip.allows(cp, item.Err) {
+		if cp.Extra.Attempt != e.x.Attempt {
+			cp.Extra = extraSkips{Attempt: e.x.Attempt}
 		}
-		*extra--
+		if cp.Extra.Used >= e.ExtraSkips || e.opts.classOf(item.Err) == ClassOutage {
+			return Fatal(fmt.Errorf("%s: %w (%s)", item.Origin.Where, item.Err, e.opts.Skip.advice()))
+		}
+		cp.Extra.Used++
 	}
 	item.Index = cp.Counts.Skipped
 	cp.Counts.Skipped++

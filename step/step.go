@@ -86,7 +86,8 @@ func (s Step) Bind(x *Execution) (Step, error) {
 		}
 		s.work, s.late = built.work, built.late
 	}
-	return s, nil
+	// Those who ask for the cursor later have no way to report that the source panics.
+	return s, Guard(func() error { s.Cursor(x); return nil })
 }
 
 // ReadsItems reports whether a bound step is a chunk step.
