@@ -51,8 +51,13 @@ func (a *attempt) try(ctx context.Context, undefined error) (cause, err error) {
 		return nil, err
 	}
 	run, t := a.record, a.ticket
-	if t.Order != "" {
+	// An owner that died between storing the run's end and giving the ticket back left only that to do.
+	ended := t.CutOff > 0 && run.Claim >= t.CutOff && !run.Status.Going() && !run.Interrupted
+	switch run.Claim, run.Interrupted = t.Claim, false; {
+	case t.Order != "":
 		return nil, a.obey(t.Order)
+	case ended:
+		return nil, nil
 	}
 	wasCutOff := run.Attempts > 0 && run.Status != Failed
 	run.Params, run.By, run.Attempts = t.Params, t.By, run.Attempts+1
@@ -86,15 +91,11 @@ func (a *attempt) load(ctx context.Context) error {
 	case found.exists():
 		*a.record, a.revision = found.value, found.revision
 	}
-	a.record.Claim = a.ticket.Claim
-	return nil
+	return a.catchUp(ctx, a.record)
 }
 
 // obey ends a run that an operator has stopped or abandoned while it had no owner.
 func (a *attempt) obey(order Status) error {
-	if err := a.persist(func(ctx context.Context) error { return a.catchUp(ctx, a.record) }); err != nil {
-		return err
-	}
 	for _, s := range a.record.Steps {
 		if s.Status == Running {
 			s.Status = Stopped
@@ -115,7 +116,7 @@ func (a *attempt) obey(order Status) error {
 
 // flow runs the job's steps, and its OnFailure steps if they fail.
 func (a *attempt) flow(ctx context.Context) (outcome string, err error) {
-	if err = a.checkStepNames(ctx); err == nil {
+	if err = a.checkStepNames(); err == nil {
 		err = a.setUp(ctx)
 	}
 	if err == nil {
@@ -126,7 +127,10 @@ func (a *attempt) flow(ctx context.Context) (outcome string, err error) {
 	}
 	a.record.Error = a.secrets.message(err)
 	a.markStale(a.job.OnFailure)
-	if _, also := a.walk(ctx, context.WithoutCancel(ctx), a.job.OnFailure); statusOf(also) == Failed {
+	switch _, also := a.walk(ctx, context.WithoutCancel(ctx), a.job.OnFailure); {
+	case errors.Is(also, errInterrupted):
+		err = also // As after a crash, the run resumes, so that a shutdown cannot swallow an alert.
+	case statusOf(also) == Failed:
 		err = fmt.Errorf("%w; and in on_failure, %w", err, also)
 	}
 	return "", err
@@ -134,12 +138,9 @@ func (a *attempt) flow(ctx context.Context) (outcome string, err error) {
 
 // checkStepNames refuses to go on if a step that has done work has lost its name: under a new one it would
 // do that work again.
-func (a *attempt) checkStepNames(ctx context.Context) error {
-	if err := a.persist(func(context.Context) error { return a.catchUp(ctx, a.record) }); err != nil {
-		return causeOr(ctx, err)
-	}
+func (a *attempt) checkStepNames() error {
 	for _, s := range a.record.Steps {
-		if _, defined := a.job.step(s.Name); !defined && s.State.Counts.Commits > 0 {
+		if _, defined := a.job.step(s.Name); !defined && s.mayHaveCommitted() {
 			return fmt.Errorf("step %s has done work in this run and is no longer in the job: put its name back, "+
 				"or give the run up with batchd abandon %s", s.Name, a.job.Name)
 		}
@@ -193,6 +194,7 @@ func (unrecorded) SaveSkipped(context.Context, []step.Skipped) error { return ni
 func (a *attempt) finish(outcome string, cause error) error {
 	run := a.record
 	run.Status, run.Outcome, run.Error, run.Ended = statusOf(cause), outcome, "", time.Now().UTC()
+	run.Interrupted = errors.Is(cause, errInterrupted)
 	if outcome == "" || cause != nil {
 		run.Outcome = string(run.Status)
 	}

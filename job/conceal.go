@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/batchd/batchd/step"
@@ -22,7 +23,8 @@ func newConcealer(secrets map[string]string) concealer {
 	// Longest first, because one secret may hold another.
 	for _, secret := range slices.SortedFunc(maps.Keys(secrets), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }) {
 		if len(secret) >= minSecretBytes {
-			pairs = append(pairs, secret, secrets[secret])
+			quoted := strconv.Quote(secret) // Errors often print values with %q.
+			pairs = append(pairs, secret, secrets[secret], quoted[1:len(quoted)-1], secrets[secret])
 		}
 	}
 	if pairs == nil {
@@ -51,6 +53,12 @@ func (c concealer) error(err error) error {
 		return err
 	}
 	return &refusal{kind: err, message: c.message(err)}
+}
+
+// origin conceals where an item came from. Its bytes and headers are data, and stay as they are.
+func (c concealer) origin(o step.Origin) step.Origin {
+	o.Where, o.File, o.Subject = c.text(o.Where), c.text(o.File), c.text(o.Subject)
+	return o
 }
 
 // A masked holds values as steps need them, and concealed forms of those that hold a secret. It is stored

@@ -12,10 +12,10 @@ import (
 // dispatch logs an event and passes it to the hook, without the job's secrets.
 func (w worker) dispatch(e step.Event) {
 	e.Job, e.Run = w.job.Name, w.record.ID
-	e.Err, e.Note = w.secrets.error(e.Err), w.secrets.text(e.Note)
+	e.Err, e.Note, e.Progress.At = w.secrets.error(e.Err), w.secrets.text(e.Note), w.secrets.text(e.Progress.At)
 	if e.Skipped != nil {
 		skipped := *e.Skipped
-		skipped.Err, skipped.Origin.Where = w.secrets.error(skipped.Err), w.secrets.text(skipped.Origin.Where)
+		skipped.Err, skipped.Origin = w.secrets.error(skipped.Err), w.secrets.origin(skipped.Origin)
 		e.Skipped = &skipped
 	}
 	logEvent(&w.log, e)

@@ -76,7 +76,7 @@ func (a *attempt) take(route step.Route, rec *stepRecord, failure error) (target
 		return "", fmt.Errorf("step %s: its outcome %s leads to fail", rec.Name, rec.Outcome)
 	}
 	if failure != nil {
-		rec.Status = Abandoned
+		rec.Status, rec.Stale = Abandoned, false
 	}
 	switch {
 	case route.To != step.Stop:
@@ -93,12 +93,15 @@ func routeFor(next map[string]step.Route, outcome string) (step.Route, bool) {
 		return route, ok
 	}
 	for _, glob := range slices.SortedFunc(maps.Keys(next), byPrecedence) {
-		if matches, _ := path.Match(glob, outcome); matches {
+		if matches, _ := path.Match(withoutSlashes(glob), withoutSlashes(outcome)); matches {
 			return next[glob], true
 		}
 	}
 	return step.Route{}, false
 }
+
+// withoutSlashes lets the wildcards of path.Match match a slash, which is nothing special in an outcome.
+func withoutSlashes(text string) string { return strings.ReplaceAll(text, "/", "\x00") }
 
 func byPrecedence(a, b string) int {
 	return cmp.Or(len(b)-len(a), strings.Count(a, "*")-strings.Count(b, "*"), cmp.Compare(a, b))

@@ -3,11 +3,9 @@ package job
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/batchd/batchd/kv"
-	"github.com/batchd/batchd/step"
 )
 
 // A Page selects part of a list.
@@ -145,12 +143,9 @@ func (r *Runner) catchUpStep(ctx context.Context, run *runRecord, s *stepRecord)
 // view returns a run as it stands: its record, with what the ledger and the checkpoints know better.
 func (r *Runner) view(ctx context.Context, record runRecord, l *ledger) (Run, error) {
 	run := Run{
-		ID: record.ID, Job: record.Job, Kind: record.Kind, Params: step.Values{}, By: record.By, Attempts: record.Attempts,
+		ID: record.ID, Job: record.Job, Kind: record.Kind, Params: record.Params.shown(), By: record.By, Attempts: record.Attempts,
 		Status: record.Status, Outcome: record.Outcome, Started: record.Started, Ended: record.Ended, Error: record.Error,
 		Steps: []StepRun{},
-	}
-	for name, p := range record.Params.params() {
-		run.Params[name], _ = json.Marshal(p)
 	}
 	r.applyTicket(ctx, &run, record.Claim, l.ticket(record.ID))
 	if err := r.catchUp(ctx, &record); err != nil {

@@ -19,9 +19,11 @@ import (
 
 // A Job is named steps and the flow between them. It holds no run state, so runs may share it.
 type Job struct {
-	Name   string
-	Params []Param
-	Steps  []step.Step
+	Name string
+	// Description says what the job is for, to those who operate it.
+	Description string
+	Params      []Param
+	Steps       []step.Step
 	// OnFailure runs after each attempt that fails. The run stays failed.
 	OnFailure []step.Step
 	// Triggers start the job under the service.

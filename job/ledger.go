@@ -37,6 +37,8 @@ type ticket struct {
 	Owner string `json:"owner,omitempty"`
 	// Claim is 0 until the run first has an owner.
 	Claim uint64 `json:"claim,omitempty"`
+	// CutOff is the first claim whose owner died, since the run was last started.
+	CutOff uint64 `json:"cut_off,omitempty"`
 }
 
 func (l *ledger) find(match func(*ticket) bool) *ticket {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -144,7 +145,7 @@ func (j Job) resolve(given map[string]string, now time.Time) (step.Params, error
 		err = step.Guard(func() error { return j.CheckParams(params) })
 	}
 	if err != nil {
-		return params, refuse(ErrInvalid, "%v", err)
+		return params, refuse(ErrInvalid, "%s", newConcealer(j.Secrets).message(err))
 	}
 	return params, nil
 }
@@ -171,12 +172,18 @@ type storedParams map[string]storedParam
 type storedParam struct {
 	Type step.ParamType `json:"type"`
 	Text string         `json:"text"`
+	// Mask is shown in place of a text that holds a secret.
+	Mask string `json:"mask,omitempty"`
 }
 
-func storeParams(params step.Params) storedParams {
-	stored := storedParams{}
+func (j Job) storeParams(params step.Params) storedParams {
+	stored, secrets := storedParams{}, newConcealer(j.Secrets)
 	for name, p := range params {
-		stored[name] = storedParam(p)
+		own := storedParam{Type: p.Type, Text: p.Text}
+		if shown := secrets.text(p.Text); shown != p.Text {
+			own.Mask = shown
+		}
+		stored[name] = own
 	}
 	return stored
 }
@@ -184,7 +191,18 @@ func storeParams(params step.Params) storedParams {
 func (s storedParams) params() step.Params {
 	params := step.Params{}
 	for name, p := range s {
-		params[name] = step.Param(p)
+		params[name] = step.Param{Type: p.Type, Text: p.Text}
 	}
 	return params
+}
+
+func (s storedParams) shown() step.Values {
+	shown := step.Values{}
+	for name, p := range s.params() {
+		if mask := s[name].Mask; mask != "" {
+			p = step.Param{Type: step.StringParam, Text: mask}
+		}
+		shown[name], _ = json.Marshal(p) // Its text is canonical.
+	}
+	return shown
 }

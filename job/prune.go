@@ -70,8 +70,13 @@ func (r *Runner) pruneRuns(ctx context.Context, name string, keep Retention) (pr
 
 // erase deletes the record last, so that the next prune finishes what a crash cut short.
 func (r *Runner) erase(ctx context.Context, run stored[runRecord]) error {
-	for _, kind := range []string{"skipped", "replay"} {
-		if err := deleteAll(ctx, r.store, kv.Key(kind, run.value.Job, run.value.ID)); err != nil {
+	job, id := run.value.Job, run.value.ID
+	prefixes := []string{kv.Key("replay", job, id)}
+	for _, s := range run.value.Steps {
+		prefixes = append(prefixes, kv.Key(unresolvedShelf, job, s.Name, id), kv.Key(resolvedShelf, job, s.Name, id))
+	}
+	for _, prefix := range prefixes {
+		if err := deleteAll(ctx, r.store, prefix); err != nil {
 			return err
 		}
 	}

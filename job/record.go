@@ -25,6 +25,8 @@ type runRecord struct {
 	Started  time.Time     `json:"started,omitzero"`
 	Ended    time.Time     `json:"ended,omitzero"`
 	Error    string        `json:"error,omitempty"`
+	// Interrupted says that a shutdown stopped the run, and not an operator or a route.
+	Interrupted bool `json:"interrupted,omitempty"`
 }
 
 type stepRecord struct {
@@ -99,6 +101,11 @@ func (s *stepRecord) workers() []*stepRecord {
 		return s.Partitions
 	}
 	return []*stepRecord{s}
+}
+
+// mayHaveCommitted is also true of work that was cut off, whose sink may be ahead of its record.
+func (s *stepRecord) mayHaveCommitted() bool {
+	return s.State.Counts.Commits > 0 || s.Status == Running && (s.Key != "" || s.Partitions != nil)
 }
 
 // settled reports whether a restart may take the step's outcome as it is.

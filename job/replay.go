@@ -185,13 +185,10 @@ func (a *attempt) settleReplay(rec *stepRecord) error {
 				return errors.Join(group.Wait(), err)
 			}
 			group.Go(func() error {
-				return a.amend(ctx, key, func(item *SkippedItem) {
-					if again, ok := failed[uint64(i)+1]; ok {
-						item.Error, item.Phase = again.Error, again.Phase
-					} else {
-						item.ResolvedBy = a.record.ID
-					}
-				})
+				if again, ok := failed[uint64(i)+1]; ok {
+					return a.failAgain(ctx, key, again)
+				}
+				return a.resolve(ctx, key, a.record.ID)
 			})
 		}
 		return group.Wait()
@@ -220,12 +217,12 @@ func (r *skippedReader) Read(ctx context.Context, limit step.Limit) (b step.Batc
 		if err != nil {
 			return b, err
 		}
-		found, err := load[skippedRecord](ctx, r.store, key)
+		found, err := loadSkipped(ctx, r.store, key)
 		if err != nil {
 			return b, err
 		}
 		r.next++
-		b.Items, b.Sequences = append(b.Items, found.value.Origin), append(b.Sequences, uint64(r.next))
+		b.Items, b.Sequences = append(b.Items, found.value.origin()), append(b.Sequences, uint64(r.next))
 		b.Bytes += len(found.value.Origin.Data)
 	}
 	origins := b.Items

@@ -95,30 +95,59 @@ func NewRunner(ctx context.Context, store kv.Store, opts Options) (*Runner, erro
 	return r, nil
 }
 
-// Add defines jobs, or replaces those of the same names. A run that is going keeps its old definition.
+// Add defines jobs, or replaces those of the same names. A run that is going keeps its old definition,
+// unless the runner serves and the run follows a stream: that one goes on with the new.
 func (r *Runner) Add(jobs ...Job) error {
 	for _, j := range jobs {
 		if err := j.Validate(); err != nil {
 			return refuse(ErrInvalid, "job %s: %v", j.Name, err)
 		}
 	}
+	replaced := map[string]bool{}
 	r.mu.Lock()
 	for _, j := range jobs {
+		_, replaced[j.Name] = r.jobs[j.Name]
 		r.jobs[j.Name] = j
 	}
-	serving := r.serving
 	r.mu.Unlock()
-	if serving {
-		return r.Serve(r.life)
+	for _, j := range jobs {
+		if err := r.redefined(j.Name, replaced[j.Name]); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// Remove forgets a job's definition. Its history stays, and a run that is going goes on.
+// Remove forgets a job's definition. Its history stays, and a run that is going goes on, unless the runner
+// serves and the run follows a stream: that one waits until the job is added again.
 func (r *Runner) Remove(name string) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	_, defined := r.jobs[name]
 	delete(r.jobs, name)
+	r.mu.Unlock()
+	if err := r.redefined(name, defined); err != nil {
+		r.log.Error().Str("job", name).Err(err).Msg("cannot interrupt the runs of a job that was removed")
+	}
+}
+
+// redefined has a runner that serves act on a job's new definition. The next heartbeat tells other processes.
+func (r *Runner) redefined(name string, replaced bool) error {
+	if !r.isServing() {
+		return nil
+	}
+	j, undefined := r.Job(name)
+	_, err := r.schedule(r.life, name, func(l *ledger) error {
+		for _, t := range l.Tickets {
+			if !replaced || !t.Follows || !t.Status.Going() || j.NoRestart {
+				continue
+			}
+			if r.interrupt(t.ID); undefined == nil {
+				r.noteCursors(j, t)
+			}
+		}
+		return nil
+	})
+	return err
 }
 
 // Jobs returns the jobs that are defined, by name.

@@ -60,7 +60,7 @@ func (r *Runner) claimRuns(ctx context.Context, name string, l *ledger) {
 	free := cmp.Or(j.Concurrency, 1)
 	for _, t := range l.Tickets {
 		if t.Status == Running && !r.owned(ctx, t.Status, t.Owner) {
-			t.Status, t.Owner = Queued, ""
+			t.Status, t.Owner, t.Skip, t.CutOff = Queued, "", 0, cmp.Or(t.CutOff, t.Claim)
 		}
 		if t.Status == Running && t.Kind == "" {
 			free--
@@ -156,6 +156,17 @@ func (r *Runner) isWorkingOn(id unitID) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.units[id] != nil
+}
+
+// interrupt ends this process's work on a run and its partitions, which then go on by themselves.
+func (r *Runner) interrupt(run string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, u := range r.units {
+		if id.run == run {
+			u.cancel(errInterrupted)
+		}
+	}
 }
 
 // handOver interrupts a unit so that another process takes it, and reports whether one is on its way.

@@ -33,6 +33,14 @@ func (r *Runner) cursors(j Job, run *runRecord) (cursors []boundCursor) {
 	return cursors
 }
 
+// noteCursors sets the cursors that a ticket's run needs under a definition of its job.
+func (r *Runner) noteCursors(j Job, t *ticket) {
+	t.Cursors, t.Follows = nil, false
+	for _, c := range r.cursors(j, &runRecord{Params: t.Params}) {
+		t.Cursors, t.Follows = append(t.Cursors, c.Name), t.Follows || c.Follow
+	}
+}
+
 // executionsOf returns x, or a copy of it for each partition of the step.
 func executionsOf(s step.Step, x *step.Execution) (executions []*step.Execution, _ error) {
 	if s.Partition == nil {
@@ -50,7 +58,7 @@ func executionsOf(s step.Step, x *step.Execution) (executions []*step.Execution,
 // outline returns a run that is never stored, with as many parameters as are given or have defaults.
 func (r *Runner) outline(j Job, given map[string]string) *runRecord {
 	params, _ := j.resolve(given, time.Now())
-	return &runRecord{Job: j.Name, Params: storeParams(params), Identity: j.identity(params)}
+	return &runRecord{Job: j.Name, Params: j.storeParams(params), Identity: j.identity(params)}
 }
 
 // A Seek asks to move a stream step.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,8 +30,17 @@ type SkippedItem struct {
 type skippedRecord struct {
 	SkippedItem
 	Index int64 `json:"index"`
+	// File and Subject are those of the origin before secrets were concealed in it.
+	File    string `json:"file,omitempty"`
+	Subject string `json:"subject,omitempty"`
 	// Sequence is the item's place in the list of a replay, from 1.
 	Sequence uint64 `json:"sequence,omitempty"`
+}
+
+// origin returns the item as it was read.
+func (r skippedRecord) origin() step.Origin {
+	r.Origin.File, r.Origin.Subject = r.File, r.Subject
+	return r.Origin
 }
 
 // A Filter selects skipped items. The zero value selects all that are unresolved.
@@ -47,16 +56,28 @@ type Filter struct {
 }
 
 func (f Filter) selects(item SkippedItem) bool {
-	return (f.Resolved || item.ResolvedBy == "") && (f.Step == "" || f.Step == item.Step) && (f.ID == "" || f.ID == item.ID) &&
+	return (f.ID == "" || f.ID == item.ID) &&
 		(strings.Contains(item.Error, f.Match) || strings.Contains(item.Origin.Where, f.Match) || bytes.Contains(item.Origin.Data, []byte(f.Match)))
 }
+
+// The two shelves that a skipped item's key begins with.
+const (
+	unresolvedShelf = "skipped"
+	resolvedShelf   = "resolved"
+)
+
+func skippingKey(job string) string { return kv.Key("skipping", job) }
+
+// resolvedKey returns where the item at an unresolved key goes once it is resolved.
+func resolvedKey(key string) string { return resolvedShelf + strings.TrimPrefix(key, unresolvedShelf) }
 
 // skippedPrefix returns what the keys of the items of one pass of a step or partition begin with.
 func skippedPrefix(run *runRecord, s *stepRecord) string {
 	if run.Kind == ReplayKind {
 		return replayPrefix(run, s) + ".failed"
 	}
-	return kv.Key("skipped", run.Job, run.ID, s.Name, ordinal(s.Pass))
+	stepName, _, _ := strings.Cut(s.Name, "[")
+	return kv.Key(unresolvedShelf, run.Job, stepName, run.ID, s.Name, ordinal(s.Pass))
 }
 
 func (s *stepStore) SaveSkipped(ctx context.Context, items []step.Skipped) error {
@@ -64,15 +85,25 @@ func (s *stepStore) SaveSkipped(ctx context.Context, items []step.Skipped) error
 	if err := s.owns(ctx); err != nil {
 		return err
 	}
-	prefix, now := skippedPrefix(s.record, s.rec), time.Now().UTC()
+	_, err := update(ctx, s.store, skippingKey(s.job.Name), func(steps *[]string) error {
+		if !slices.Contains(*steps, s.x.StepName) {
+			*steps = append(*steps, s.x.StepName)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	prefix, shelf := skippedPrefix(s.record, s.rec), kv.Key(unresolvedShelf, s.job.Name, s.x.StepName)
+	now := time.Now().UTC()
 	group, ctx := writers(ctx)
 	for _, item := range items {
 		key := prefix + "." + ordinal(item.Index)
-		item.Origin.Where = s.secrets.text(item.Origin.Where)
-		record := skippedRecord{Index: item.Index, Sequence: item.Sequence, SkippedItem: SkippedItem{
-			ID: strings.TrimPrefix(key, kv.Key("skipped", s.job.Name)+"."), Run: s.record.ID, Step: s.x.StepName, Partition: s.x.Partition,
-			Phase: item.Phase, Error: s.secrets.message(item.Err), At: now, Origin: item.Origin,
-		}}
+		record := skippedRecord{Index: item.Index, File: item.Origin.File, Subject: item.Origin.Subject, Sequence: item.Sequence}
+		record.SkippedItem = SkippedItem{
+			ID: strings.TrimPrefix(key, shelf+"."), Run: s.record.ID, Step: s.x.StepName, Partition: s.x.Partition,
+			Phase: item.Phase, Error: s.secrets.message(item.Err), At: now, Origin: s.secrets.origin(item.Origin),
+		}
 		group.Go(func() error { _, err := put(ctx, s.store, key, record, kv.Any); return err })
 	}
 	return group.Wait()
@@ -101,80 +132,40 @@ func (r *Runner) Dismiss(ctx context.Context, name string, filter Filter) (count
 			return count, errors.Join(group.Wait(), err)
 		}
 		count++
-		group.Go(func() error {
-			return r.amend(ctx, found.key, func(item *SkippedItem) { item.ResolvedBy = "dismissed" })
-		})
+		group.Go(func() error { return r.resolve(ctx, found.key, "dismissed") })
 	}
 	return count, group.Wait()
 }
 
-func (r *Runner) amend(ctx context.Context, key string, change func(*SkippedItem)) error {
+// resolve moves an item to the resolved shelf. Cut short, it leaves the item unresolved and may be repeated.
+func (r *Runner) resolve(ctx context.Context, key, by string) error {
+	found, err := load[skippedRecord](ctx, r.store, key)
+	if err != nil || !found.exists() {
+		return err
+	}
+	found.value.ResolvedBy = by
+	if _, err := put(ctx, r.store, resolvedKey(key), found.value, kv.Any); err != nil {
+		return err
+	}
+	return r.store.Delete(ctx, key, kv.Any)
+}
+
+// failAgain gives an item that is still unresolved the error that it met in a replay.
+func (r *Runner) failAgain(ctx context.Context, key string, again SkippedItem) error {
 	_, err := update(ctx, r.store, key, func(record *skippedRecord) error {
 		if record.ID != "" {
-			change(&record.SkippedItem)
+			record.Error, record.Phase = again.Error, again.Phase
 		}
 		return nil
 	})
 	return err
 }
 
-// skipped yields the items that a filter selects. An item shows only once its chunk has committed, which
-// is when its index is below the count in its step's checkpoint.
-func (r *Runner) skipped(ctx context.Context, name string, filter Filter, after string) iter.Seq2[stored[skippedRecord], error] {
-	all := kv.Key("skipped", name)
-	within := kv.Range{Prefix: all}
-	if filter.Run != "" {
-		within.Prefix = kv.Key("skipped", name, filter.Run)
-	} else if last := strings.LastIndexByte(filter.ID, '.'); last > 0 {
-		within.Prefix = all + "." + filter.ID[:last]
+// loadSkipped returns the item that was set aside under a key, on whichever shelf it is now.
+func loadSkipped(ctx context.Context, store kv.Store, key string) (stored[skippedRecord], error) {
+	found, err := load[skippedRecord](ctx, store, key)
+	if err != nil || found.exists() {
+		return found, err
 	}
-	if after != "" {
-		within.After = all + "." + after
-	}
-	return func(yield func(stored[skippedRecord], error) bool) {
-		var run string
-		var committed map[string]int64
-		for found, err := range list[skippedRecord](ctx, r.store, within) {
-			if err == nil && !filter.selects(found.value.SkippedItem) {
-				continue
-			}
-			if err == nil && found.value.Run != run {
-				run = found.value.Run
-				committed, err = r.committedSkips(ctx, name, run)
-			}
-			if err != nil {
-				yield(found, err)
-				return
-			}
-			count := committed[found.key[:strings.LastIndexByte(found.key, '.')]]
-			if found.value.Index >= count {
-				continue
-			}
-			// The listing may have read what an aborted chunk left, before the count passed it.
-			if found, err = load[skippedRecord](ctx, r.store, found.key); err == nil && !filter.selects(found.value.SkippedItem) {
-				continue
-			}
-			if !yield(found, err) || err != nil {
-				return
-			}
-		}
-	}
-}
-
-// committedSkips returns the skip counts of a run's steps, by the prefix of their items.
-func (r *Runner) committedSkips(ctx context.Context, name, id string) (map[string]int64, error) {
-	run, err := load[runRecord](ctx, r.store, runKey(name, id))
-	if err == nil {
-		err = r.catchUp(ctx, &run.value)
-	}
-	counts := map[string]int64{}
-	for _, s := range run.value.Steps {
-		for prefix, count := range s.EarlierSkips {
-			counts[prefix] = count
-		}
-		for _, w := range s.workers() {
-			counts[skippedPrefix(&run.value, w)] = w.State.Counts.Skipped
-		}
-	}
-	return counts, err
+	return load[skippedRecord](ctx, store, resolvedKey(key))
 }

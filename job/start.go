@@ -70,13 +70,11 @@ func (r *Runner) Start(ctx context.Context, name string, req Request) (Run, erro
 	if err != nil {
 		return Run{}, err
 	}
-	wanted := ticket{Identity: j.identity(params), Params: storeParams(params), By: req.By, Skip: req.Skip, Parents: req.parents}
+	wanted := ticket{Identity: j.identity(params), Params: j.storeParams(params), By: req.By, Skip: req.Skip, Parents: req.parents}
 	if req.Run != "" {
 		wanted.Identity = picked.Identity
 	}
-	for _, c := range r.cursors(j, &runRecord{Params: wanted.Params}) {
-		wanted.Cursors, wanted.Follows = append(wanted.Cursors, c.Name), wanted.Follows || c.Follow
-	}
+	r.noteCursors(j, &wanted)
 	return r.enter(ctx, j, req, wanted)
 }
 
@@ -175,10 +173,10 @@ func (a *admission) decide(ctx context.Context) error {
 	case ownRun && a.req.Run == "" && (last.Status != Failed || len(a.wanted.Cursors) == 0):
 		a.wanted.Identity = besidePrefix + a.newRunID() // Its checkpoints must not be those of the unfinished run.
 		return a.create(ctx)
+	case a.job.NoRestart && a.wanted.Kind == "" && (!last.Status.Going() || a.interrupted(ctx, last)):
+		return a.replace(ctx, last, anonymous)
 	case last.Status.Going():
 		a.join(ctx, last)
-	case a.job.NoRestart && a.wanted.Kind == "":
-		return a.replace(ctx, last, anonymous)
 	case last.Status == Stopped && a.req.Firing != nil:
 		a.refuse(last, ErrConflict, "run %s of %s was stopped, and waits for batchd start", last.ID, a.job.Name)
 	default:
@@ -213,9 +211,15 @@ func (a *admission) refuse(about *ticket, kind error, format string, args ...any
 	a.run.Status = about.Status
 }
 
+// interrupted reports whether a run that is going has had an owner and has none now.
+func (a *admission) interrupted(ctx context.Context, t *ticket) bool {
+	return t.Claim > 0 && !a.owned(ctx, t.Status, t.Owner)
+}
+
 // join gives the caller the run that is going. One that was interrupted takes the request's changes.
 func (a *admission) join(ctx context.Context, t *ticket) {
-	if !a.owned(ctx, t.Status, t.Owner) && t.Claim > 0 && a.req.Firing == nil {
+	if a.interrupted(ctx, t) && a.req.Firing == nil {
+		t.Status, t.Owner, t.CutOff = Queued, "", 0
 		t.Params, t.Skip, t.Cursors, t.Follows = a.wanted.Params, a.wanted.Skip, a.wanted.Cursors, a.wanted.Follows
 	}
 	a.run = t.record(a.job.Name)
@@ -225,7 +229,7 @@ func (a *admission) join(ctx context.Context, t *ticket) {
 // replace makes a new run in place of one that may not restart, if the request allows that.
 func (a *admission) replace(ctx context.Context, last *ticket, anonymous bool) error {
 	if a.req.Run != "" || !a.req.Again && (!anonymous || a.req.Firing == nil) {
-		a.refuse(last, ErrNotRestartable, "run %s of %s is %s and may not restart: use --again for a new one", last.ID, a.job.Name, last.Status)
+		a.refuse(last, ErrNotRestartable, "run %s of %s did not finish, and may not restart: use --again for a new one", last.ID, a.job.Name)
 		return nil
 	}
 	a.ledger.remove(last.ID)

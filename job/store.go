@@ -21,7 +21,9 @@ import (
 //	run.JOB.RUN                                a run and its steps
 //	identity.JOB.IDENTITY                      the latest run with those identifying parameters
 //	checkpoint.KEY                             a step's checkpoint
-//	skipped.JOB.RUN.STEP.PASS.INDEX            an item that was set aside
+//	skipping.JOB                               the names of the steps that have set items aside
+//	skipped.JOB.STEP.RUN.WORKER.PASS.INDEX     an item that the step, or a partition of it, set aside
+//	resolved.JOB.STEP.RUN.WORKER.PASS.INDEX    such an item once it is resolved, out of the way of the others
 //	replay.JOB.RUN.PASS.list.PAGE              the keys of the items that a replay is to send
 //	replay.JOB.RUN.PASS.failed.INDEX           those of them that failed again
 //	fanout.JOB.RUN.STEP                        the owners of a running step's partitions

@@ -18,21 +18,20 @@ func (a *attempt) visit(ctx, following context.Context, s step.Step) (*stepRecor
 	rec, x := a.record.step(s.Name), a.execution(s.Name)
 	settled := rec.settled()
 	a.mu.Unlock()
-	if settled && (!s.AlwaysRun || rec.Status == Abandoned || rec.Halted) {
+	if settled && !runsAgain(s, rec) {
 		return rec, nil
 	}
-	fresh := rec == nil || rec.Stale || settled
-	if rec != nil && s.StartLimit > 0 && rec.Starts >= s.StartLimit {
-		return nil, inStep(s.Name, fmt.Errorf("it has been started %d times, which is its start_limit", rec.Starts))
-	}
-	if fresh {
-		a.markStale(slices.Concat(s.Parallel...))
-	}
-	wanted, err := true, error(nil)
+	fresh, wanted := rec == nil || rec.Stale || settled && s.AlwaysRun, true
 	if fresh && s.If != nil {
 		if err := step.Guard(func() (err error) { wanted, err = s.If(x); return err }); err != nil {
 			return nil, inStep(s.Name, fmt.Errorf("if: %w", err))
 		}
+	}
+	if wanted && rec != nil && s.StartLimit > 0 && rec.Starts >= s.StartLimit {
+		return nil, inStep(s.Name, fmt.Errorf("it has been started %d times, which is its start_limit", rec.Starts))
+	}
+	if fresh {
+		a.markStale(slices.Concat(s.Parallel...))
 	}
 	rec = a.begin(s.Name, fresh, wanted)
 	if !wanted {
@@ -46,6 +45,15 @@ func (a *attempt) visit(ctx, following context.Context, s step.Step) (*stepRecor
 	}
 	state, err := a.perform(ctx, following, s, x, rec)
 	return rec, a.conclude(s, rec, state, err)
+}
+
+// runsAgain reports whether a restart enters a settled step, for its own sake or for one in its branches.
+func runsAgain(s step.Step, rec *stepRecord) bool {
+	if rec.Status == Abandoned || rec.Halted {
+		return false
+	}
+	inside := slices.Collect(within(slices.Concat(s.Parallel...)))
+	return s.AlwaysRun || !rec.PassedOver && slices.ContainsFunc(inside, func(s step.Step) bool { return s.AlwaysRun })
 }
 
 // begin marks a step as started or passed over. The record is stored with the next change that must last.

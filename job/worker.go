@@ -62,8 +62,7 @@ func (w worker) work(ctx context.Context, s step.Step, x *step.Execution, rec *s
 		},
 	}
 	for {
-		var cp step.Checkpoint
-		err := step.Guard(func() (err error) { cp, err = s.Run(ctx, x, start); return err })
+		cp, err := s.Run(ctx, x, start)
 		if w.opts.Shared && errors.Is(err, step.ErrFenced) && ctx.Err() == nil {
 			// An earlier owner that woke up may have taken the sink on its way out.
 			if err = w.persist(w.owns); err == nil {
