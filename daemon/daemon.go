@@ -72,14 +72,20 @@ func Serve(ctx context.Context, opts Options) error {
 	d := &daemon{Options: opts, log: cmp.Or(opts.Runner.Log, new(zerolog.Nop())), observe: func(step.Event) {}}
 	d.listeners.daemon = d
 
+	offer, stopHTTP, err := d.listenHTTP()
+	if err != nil {
+		return err
+	}
+	defer stopHTTP()
+
 	runnerOptions := opts.Runner
 	runnerOptions.Hook = d.onEvent
-	var err error
 	if d.runner, err = job.NewRunner(ctx, opts.Store, runnerOptions); err != nil {
 		return err
 	}
 	defer d.runner.Close()
 	d.service = control.Local{Runner: d.runner, Notes: d.notes.all, BackupTo: opts.Backup}
+	offer(d.service)
 
 	jobs := newCatalog(d)
 	if err := jobs.load(); err != nil {
