@@ -32,7 +32,7 @@ func builtIn(nats *stream.Client, out io.Writer) config.Loader {
 
 			config.Task("sql", postgres.SQL{}, "Runs SQL in PostgreSQL, exactly once. Results: affected, row."),
 			config.Tasklet("cleanup", file.Cleanup{}, "Deletes old files. Result: deleted."),
-			config.Tasklet("move", file.Move{}, "Moves files."),
+			config.Tasklet("move", file.Move{}, "Moves files. Result: moved."),
 			config.Tasklet("exec", exec.Command{}, "Runs a program in the job's folder, and fails unless its exit status is 0. A stop or a timeout ends its whole process group. Result: stdout, without its last line break; of over 192 KiB, the first 32 KiB."),
 			config.Tasklet("http", http.Request{}, "Makes one HTTP request. Results: status, body."),
 			config.Tasklet("publish", stream.Publish{NATS: nats}, "Publishes one message."),

@@ -170,7 +170,7 @@ func (d decoder) fields(n *node, v reflect.Value, parent field) {
 		if i := slices.Index(keys, e.key.text); i >= 0 {
 			d.decode(e.value, v.FieldByIndex(fields[i].index), fields[i].named(e.key))
 		} else if misspelt = true; !d.failed() {
-			d.failf(e.key.position, "unknown key %s in %s%s", quoted(e.key.text), parent.key, keyHint(e, keys))
+			d.unknownKey(e, n.flow, parent, keys)
 		}
 	}
 	for _, f := range fields {
@@ -180,13 +180,15 @@ func (d decoder) fields(n *node, v reflect.Value, parent field) {
 	}
 }
 
-func keyHint(e entry, keys []string) string {
+func (d decoder) unknownKey(e entry, inFlow bool, parent field, keys []string) {
 	key, _, colon := strings.Cut(e.key.text, ":")
 	switch _, near := suggest.Nearest(key, keys); {
+	// These two are not quoted, as they are values that YAML took for keys, and may be secret.
 	case colon && near:
-		return " (put a space after the colon)"
-	case e.value.isEmpty() && !near && e.value.line == e.key.line && len(keys) > 0:
-		return " (inside { }, put quotes around a value that has a comma)"
+		d.failf(e.key.position, "unknown key in %s: put a space after the colon", parent.key)
+	case inFlow && e.value.isEmpty() && !near:
+		d.failf(e.key.position, "unknown key in %s: inside { }, put quotes around a value that has a comma", parent.key)
+	default:
+		d.failf(e.key.position, "unknown key %s in %s%s", quoted(e.key.text), parent.key, suggest.Hint(e.key.text, keys))
 	}
-	return suggest.Hint(e.key.text, keys)
 }

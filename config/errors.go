@@ -88,7 +88,7 @@ func (s *source) inside(n *node, offset int) position {
 	if n.block {
 		at = position{at.line + 1 + strings.Count(n.text[:start], "\n"), 1}
 	}
-	before, _, found := strings.Cut(s.from(at), text)
+	before, _, found := strings.Cut(s.from(at, searched), text)
 	if !found {
 		return n.position
 	}

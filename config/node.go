@@ -3,6 +3,7 @@ package config
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -22,8 +23,10 @@ type node struct {
 	text string
 	// plain says that a scalar has no quotes, block that it follows | or >, and commented that # ends it.
 	plain, block, commented bool
-	items                   []*node
-	entries                 []entry
+	// flow says that a mapping is written in { }.
+	flow    bool
+	items   []*node
+	entries []entry
 }
 
 type entry struct{ key, value *node }
@@ -79,9 +82,7 @@ func (e *expander) expand(y *yaml.Node, depth int) *node {
 		e.failf(n.position, "with its aliases expanded, the file has over %d values or %d MiB of text", maxValues, maxTextBytes>>20)
 	case y.Kind == yaml.AliasNode:
 		return e.expand(y.Alias, depth+1)
-	// A lone ! is a tag that the parser drops, which would turn a condition into its opposite.
-	case y.Tag != "!!str" && (y.Style&yaml.TaggedStyle != 0 || y.Kind == yaml.ScalarNode && e.startsWith(n.position, '!')),
-		y.Style&yaml.TaggedStyle == 0 && y.Kind == yaml.ScalarNode && e.startsWith(n.position, '!'):
+	case e.isTagged(y):
 		e.failf(n.position, "YAML reads a leading ! as a tag: put quotes around the value, or write not in an expression")
 	case y.Kind == yaml.SequenceNode:
 		n.form = listForm
@@ -89,11 +90,19 @@ func (e *expander) expand(y *yaml.Node, depth int) *node {
 			n.items = append(n.items, e.expand(element, depth+1))
 		}
 	case y.Kind == yaml.MappingNode:
-		n.form, n.entries = mappingForm, e.entries(y, depth+1)
+		n.form, n.flow, n.entries = mappingForm, y.Style&yaml.FlowStyle != 0, e.entries(y, depth+1)
 	default:
 		e.scalar(y, n)
 	}
 	return n
+}
+
+// isTagged reports any tag but !!str. The parser drops a lone !, which would turn a condition into its opposite.
+func (e *expander) isTagged(y *yaml.Node) bool {
+	if y.Style&yaml.TaggedStyle != 0 {
+		return y.Tag != "!!str"
+	}
+	return y.Kind == yaml.ScalarNode && strings.HasPrefix(e.from(position{y.Line, y.Column}, 1), "!")
 }
 
 var (

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/batchd/batchd/item/eval"
 )
 
 const hiddenPassword = "***"
@@ -31,6 +34,20 @@ func (s secrets) addVariable(name, value string) {
 	}
 }
 
+var holeWithEnv = regexp.MustCompile(`\$\{[^{}]*\benv\b[^{}]*\}`)
+
+// addDerived adds what a template makes of variables, such as upper(env.TOKEN).
+func (s secrets) addDerived(template string, use eval.Use) {
+	for _, hole := range holeWithEnv.FindAllString(template, -1) {
+		text, err := eval.Template(hole).Render(nil, use)
+		for _, variable := range eval.Template(hole).Env() {
+			if err == nil && os.Getenv(variable.Name) != "" {
+				s.addVariable(variable.Name, text)
+			}
+		}
+	}
+}
+
 // addPasswords adds the passwords of the URLs and connection strings in text, as written and unescaped.
 func (s secrets) addPasswords(text string) {
 	for _, pattern := range []*regexp.Regexp{passwordInURL, passwordInAddress, passwordInSetting, passwordInOptions} {
@@ -46,7 +63,8 @@ func (s secrets) addPasswords(text string) {
 	}
 }
 
-// conceal takes the secrets out of text. One of under four bytes counts only as a word of its own.
+// conceal takes the secrets out of text. One of under four bytes counts only where it is quoted, or placed
+// as a password.
 func (s secrets) conceal(text string) string {
 	if len(s) == 0 {
 		return text

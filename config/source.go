@@ -31,19 +31,17 @@ type source struct {
 	secrets secrets
 }
 
-// from returns the rest of a line, up to a length that keeps long lines from costing quadratic time.
-func (s *source) from(at position) string {
+// searched is how much of a line is looked at, so that long lines do not cost quadratic time.
+const searched = 500
+
+// from returns up to so many characters of the rest of a line.
+func (s *source) from(at position, length int) string {
 	if at.line < 1 || at.line > len(s.lines) {
 		return ""
 	}
 	line := s.lines[at.line-1]
 	line = line[min(max(at.column-1, 0), len(line)):]
-	return string(line[:min(len(line), 500)])
-}
-
-func (s *source) startsWith(at position, r rune) bool {
-	return at.line >= 1 && at.line <= len(s.lines) &&
-		at.column >= 1 && at.column <= len(s.lines[at.line-1]) && s.lines[at.line-1][at.column-1] == r
+	return string(line[:min(len(line), length)])
 }
 
 var lineBreak = regexp.MustCompile(`\r\n|\r|\n`)
@@ -123,6 +121,9 @@ const curlyQuotes = `curly quotes are not quotes here: type " or '`
 // quotedInSyntaxError finds a name that YAML quotes, which may be a password that begins with * or !.
 var quotedInSyntaxError = regexp.MustCompile(` '[^']{2,}'`)
 
+// noticedLater finds the errors that are better placed where their token began.
+var noticedLater = regexp.MustCompile(`end of stream|expected ':'|alphabetic`)
+
 func (d decoder) syntaxError(err error) {
 	syntax, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -134,11 +135,11 @@ func (d decoder) syntaxError(err error) {
 	if strings.Contains(message, "anchor") {
 		message = quotedInSyntaxError.ReplaceAllString(message, "")
 	}
-	if strings.Contains(message, "end of stream") || strings.Contains(message, "expected ':'") || at.line > len(d.lines) {
+	if syntax.ContextMark.Line > 0 && (noticedLater.MatchString(message) || at.line > len(d.lines)) {
 		at = position{max(syntax.ContextMark.Line, 1), max(syntax.ContextMark.Column, 1)}
 	}
 	for _, h := range syntaxHints {
-		if h.line.MatchString(d.from(position{at.line, 1})) {
+		if h.line.MatchString(d.from(position{at.line, 1}, searched)) {
 			hint = h.hint
 			break
 		}

@@ -29,6 +29,7 @@ func (d decoder) checkTemplate(n *node, use eval.Use) (known bool) {
 		d.failIn(n, err, "")
 		return false
 	}
+	d.secrets.addDerived(n.text, use)
 	return d.useEnv(n, t.Env()) && (!d.inRun || !ofRun.MatchString(n.text))
 }
 
