@@ -31,7 +31,7 @@ var faults = []struct{ text, at, message string }{
 	{oneStep + "triggers: [{subject: a, zone: UTC}]", "2:25", "go with cron"},
 	{oneStep + "triggers: [{subject: a, params: {x: 1}}]", "2:34", `no parameter "x"`},
 	{oneStep + "triggers: [startup]\nparams: {day: date}", "2:12", "no value for the parameter day"},
-	{oneStep + "triggers:\n  - cron: */5 * * * *\n", "3:11", "put quotes around a value that begins with *"},
+	{oneStep + "triggers:\n  - cron: */5 * * * *\n", "3:15", "put quotes around a value that begins with *"},
 
 	{"steps: [{name: a}]", "1:9", "needs read and write"},
 	{"steps: [{name: a-b, tasklet: probe}]", "1:16", "letters, digits and _"},
@@ -67,6 +67,8 @@ var faults = []struct{ text, at, message string }{
 	{probing("text: caf\xe9"), "5:18", "not UTF-8"},
 	{probing(`path: "C:\data"`), "5:18", "use 'single quotes'"},
 	{probing("{text:a}"), "5:10", "put a space after the colon"},
+	{"name:\u00a0a\n" + oneStep, "1:6", "a non-breaking space"},
+	{"```yaml\n" + oneStep, "1:1", "a Markdown fence"},
 	{"steps:\n\t- name: a\n", "2:1", "indented with a tab"},
 
 	{processing("filter: itme.n > 1"), "6:17", `(did you mean "item"?)`},

@@ -54,8 +54,8 @@ func (d decoder) job(root *node) job.Job {
 		d.failf(position{}, "%v", err)
 	}
 	j := job.Job{
-		Name: spec.Name, Concurrency: spec.Concurrency, NoRestart: isFalse(spec.Restart), Dir: dir, Secrets: d.secrets,
-		Params: d.params(spec.Params), Setup: d.streams(spec.Streams),
+		Name: spec.Name, Description: string(spec.Description), Concurrency: spec.Concurrency, NoRestart: isFalse(spec.Restart),
+		Dir: dir, Secrets: d.secrets, Params: d.params(spec.Params), Setup: d.streams(spec.Streams),
 	}
 	for _, trigger := range spec.Triggers {
 		j.Triggers = append(j.Triggers, d.trigger(trigger, j.Params))

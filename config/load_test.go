@@ -155,6 +155,7 @@ on_failure: [{name: e, tasklet: {job: {name: two}}}]
 func TestJobKeys(t *testing.T) {
 	r := newRig()
 	j := r.load(t, `
+description: Loads ${what}
 concurrency: 3
 restart: false
 params: {id: {identifying: false, default: 00501}}
@@ -167,6 +168,7 @@ steps: [{name: a, tasklet: probe, timeout: 1m, always_run: true, start_limit: 2}
 `)
 	s, triggers := j.Steps[0], j.Triggers
 	expect(t, "job", fmt.Sprintln(j.Name, j.Concurrency, j.NoRestart, filepath.IsAbs(j.Dir), *j.Params[0].Default, j.Params[0].NonIdentifying), "job 3 true true 00501 true\n")
+	expect(t, "description", j.Description, "Loads ${what}")
 	expect(t, "step", fmt.Sprintln(s.Timeout, s.AlwaysRun, s.StartLimit), "1m0s true 2\n")
 	expect(t, "triggers", fmt.Sprintln(triggers[0].Startup, triggers[1].Zone == time.UTC, triggers[1].CatchUp, triggers[2].Subject), "true true all files.*\n")
 	for message, want := range map[string]string{`{"id": 1.10}`: "map[id:1.10] <nil>", `{}`: "map[] <nil>"} {
