@@ -50,16 +50,14 @@ func (d *address) settle() (err error) {
 	return err
 }
 
-func (d address) dial(ctx context.Context) (*nats.Conn, error) {
-	opts, err := d.options()
-	if err != nil {
-		return nil, step.Fatal(err)
-	}
-	return stream.Dial(d.URL, opts...)(ctx)
-}
-
-func (d address) client() *stream.Client {
-	return stream.NewClient(d.dial, stream.WithDomain(d.Domain))
+func (d address) client(more ...nats.Option) *stream.Client {
+	return stream.NewClient(func(ctx context.Context) (*nats.Conn, error) {
+		opts, err := d.options()
+		if err != nil {
+			return nil, step.Fatal(err)
+		}
+		return stream.Dial(d.URL, append(opts, more...)...)(ctx)
+	}, stream.WithDomain(d.Domain))
 }
 
 // options returns the settings of a connection. Its errors name the flag and never the value, which may

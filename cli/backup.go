@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
@@ -49,7 +50,7 @@ func (a *app) backup(ctx context.Context, dir string) error {
 	if a.settings.shared() {
 		return errSharedBackup
 	}
-	err := a.ask(ctx, func(service control.Service) error { return service.Backup(ctx, dir) })
+	err := a.ask(ctx, func(service control.Service) error { return service.Backup(ctx, dir) }, nats.NoReconnect())
 	if !a.mayActAlone(err) {
 		return err
 	}

@@ -55,6 +55,9 @@ func Main(ctx context.Context, args []string, opts Options) int {
 	if err != nil && !a.began {
 		err = wrongCall("%w\nSee %s --help.", err, cmd.CommandPath())
 	}
+	if err == nil {
+		err = a.screen.Failure()
+	}
 	return a.exit(ctx, errors.Join(err, a.close()))
 }
 

@@ -37,13 +37,20 @@ func (a *app) foreground(ctx context.Context, command string, jobs []job.Job, st
 	if a.settings.logLevel.value == "" {
 		opts.Log = new(a.log.Hook(zerolog.HookFunc(withoutEndings)))
 	}
-	service := &onlooker{busy: a.heldError(&holder{PID: os.Getpid(), Command: command, Server: &address{}})}
+	service := &onlooker{busy: a.heldError(&holder{PID: os.Getpid(), Command: command})}
 	a.answerOnceStarted(command, service)
 	runner, err := a.newRunner(ctx, store, opts, jobs...)
 	if err != nil {
 		return err
 	}
 	service.Local = control.Local{Runner: runner, BackupTo: a.backupOf(store)}
+	if !a.settings.shared() {
+		a.onKnock(func() {
+			if _, err := a.embedded(); err != nil {
+				a.log.Warn().Err(err).Msg("cannot answer another command")
+			}
+		})
+	}
 
 	run, err := start(runner)
 	if err == nil {
@@ -63,7 +70,7 @@ func withoutEndings(e *zerolog.Event, _ zerolog.Level, message string) {
 	}
 }
 
-// answerOnceStarted lets other commands publish, look and stop if the run starts the embedded server. The
+// answerOnceStarted lets other commands publish, look and stop once the embedded server has started. The
 // token is in the data folder, so only its user can.
 func (a *app) answerOnceStarted(command string, service control.Service) {
 	closeService := func() error { return nil }

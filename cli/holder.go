@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/batchd/batchd/cli/internal/folder"
@@ -49,7 +50,27 @@ func (a *app) holdOrFind(ctx context.Context) (*holder, error) {
 	if a.settings.shared() || !a.folder.Exists() {
 		return nil, nil
 	}
-	return a.holdUntil(ctx, func(h *holder) bool { return h.Server != nil })
+	return a.holdUntil(ctx, func(h *holder) bool {
+		if h.Server == nil && !a.folder.Has(folder.Knock) {
+			_ = folder.Write(a.folder, folder.Knock, os.Getpid()) // Without it the wait runs out, and says so.
+		}
+		return h.Server != nil
+	})
+}
+
+// onKnock calls answer once another command wants to reach this one, which until then needs no listener.
+func (a *app) onKnock(answer func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for pause(ctx, 100*time.Millisecond) == nil {
+			if a.folder.Has(folder.Knock) {
+				answer()
+				return
+			}
+		}
+	})
+	a.atExit(func() error { cancel(); watching.Wait(); return nil })
 }
 
 // holdUntil tries for the folder until it has it, or finds a holder that ends the wait. The description of
@@ -85,8 +106,8 @@ func (a *app) heldError(h *holder) error {
 		by = fmt.Sprintf("batchd %s (process %d)", h.Command, h.PID)
 		if h.Command == "serve" && h.Server != nil {
 			way = "send it jobs with `batchd start`, stop it"
-		} else if h.Server == nil {
-			by += ", which takes no requests now"
+		} else if h.Command == "serve" {
+			way = "see its log for what it is waiting for, stop it"
 		}
 	}
 	return fmt.Errorf("the data folder %s is in use by %s: %s, or choose another folder with --data", a.folder, by, way)

@@ -48,7 +48,7 @@ Afterwards the folder refuses to be used. Streams of the embedded server are not
 				return err
 			}
 			if a.folder.HasStreams() {
-				a.screen.Note("The streams of the embedded server stay in %s. A step that read one goes on only "+
+				a.screen.Note("Any streams of the embedded server stay in %s. A step that read one goes on only "+
 					"once NATS has a restored copy of it, or after batchd seek.", a.folder.Streams())
 			}
 			if a.settings.json {

@@ -103,9 +103,7 @@ func (a *app) findStreams(ctx context.Context) (own bool, _ error) {
 		return false, nil
 	}
 	if a.settings.listenGiven {
-		server := a.settings.server
-		server.URL = localURL(a.settings.listen)
-		a.useServer(server)
+		a.useServer(a.settings.listener())
 		if _, err := a.nats.Conn(ctx); step.ClassOf(err) != step.ClassOutage {
 			return false, err
 		}

@@ -74,7 +74,8 @@ func (a *app) serve(ctx context.Context, opts daemon.Options) (err error) {
 		}
 		a.log.Info().Str("url", server.URL()).Msg("embedded NATS server started")
 		opts.Health = server.Health
-		reachable = address{URL: localURL(server.URL()), Token: reachable.Token, User: reachable.User, Password: reachable.Password}
+		a.settings.listen = server.URL() // It has the port, if any free one was asked for.
+		reachable = a.settings.listener()
 	}
 	if a.settings.http != "off" {
 		opts.HTTP, opts.Token = a.settings.http, a.settings.httpToken
@@ -82,7 +83,7 @@ func (a *app) serve(ctx context.Context, opts daemon.Options) (err error) {
 	opts.NATS, opts.Runner, opts.Load, opts.Jobs = a.nats, a.runnerOptions(), a.loader.Load, a.goJobs
 	opts.Reload, opts.Version, opts.Backup = reload, a.build().Version, a.backupOf(opts.Store)
 	opts.Ready = func() {
-		if a.settings.shared() || reachable.URL == "" {
+		if a.settings.shared() {
 			return
 		}
 		if err := a.announce("serve", &reachable); err != nil {

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/batchd/batchd/daemon/control"
 	"github.com/batchd/batchd/job"
@@ -13,38 +16,54 @@ import (
 // ask sends requests to the running service: the holder of the data folder, else whoever answers at --nats
 // or at a --listen that was given. It returns control.ErrNoService if there is none, and then holds the
 // folder if that exists.
-func (a *app) ask(ctx context.Context, request func(control.Service) error) error {
-	h, held := a.holdOrFind(ctx)
-	if _, silent := errors.AsType[silentHolderError](held); held != nil && !silent {
-		return held
+func (a *app) ask(ctx context.Context, request func(control.Service) error, opts ...nats.Option) error {
+	for deadline := time.Now().Add(holderWait); ; {
+		h, held := a.holdOrFind(ctx)
+		if _, silent := errors.AsType[silentHolderError](held); held != nil && !silent {
+			return held
+		}
+		if h == nil {
+			err := a.askByFlags(ctx, request, opts)
+			if held != nil && unanswered(err) {
+				return held
+			}
+			return err
+		}
+		// A holder that is ending is about to leave the folder to this command.
+		err := askAt(ctx, *h.Server, h.Namespace, request, opts)
+		if !unanswered(err) && (h.Command == "serve" || !errors.Is(err, nats.ErrConnectionClosed)) {
+			return err
+		}
+		if time.Now().After(deadline) || pause(ctx, 50*time.Millisecond) != nil {
+			return fmt.Errorf("batchd %s (process %d) holds %s and does not answer: %s", h.Command, h.PID, a.folder, err.Error())
+		}
 	}
-	server, namespace := a.settings.server, a.settings.namespace
-	if h != nil {
-		server, namespace = *h.Server, h.Namespace
-	} else if server.URL == "" && a.settings.listenGiven {
-		server.URL = localURL(a.settings.listen)
+}
+
+func (a *app) askByFlags(ctx context.Context, request func(control.Service) error, opts []nats.Option) error {
+	if server := a.settings.server; server.URL != "" {
+		return askAt(ctx, server, a.settings.namespace, request, opts)
 	}
-	err := control.ErrNoService
-	if server.URL != "" {
-		err = askAt(ctx, server, namespace, request)
+	if a.settings.listenGiven {
+		// Only a service listens there, so a server that is down is a service that is not running.
+		if err := askAt(ctx, a.settings.listener(), a.settings.namespace, request, opts); !unanswered(err) {
+			return err
+		}
 	}
+	return control.ErrNoService
+}
+
+// unanswered reports whether a request has reached no service.
+func unanswered(err error) bool {
 	_, down := errors.AsType[unreachableError](err)
-	switch absent := errors.Is(err, control.ErrNoService); {
-	case h != nil && (absent || down):
-		return fmt.Errorf("batchd %s (process %d) holds %s and does not answer: %s", h.Command, h.PID, a.folder, err.Error())
-	case held != nil && (absent || down):
-		return held
-	case down && a.settings.server.URL == "": // Only a service listens at --listen.
-		return control.ErrNoService
-	}
-	return err
+	return down || errors.Is(err, control.ErrNoService)
 }
 
 // An unreachableError is for a server that may or may not have a service behind it.
 type unreachableError struct{ error }
 
-func askAt(ctx context.Context, server address, namespace string, request func(control.Service) error) error {
-	client := server.client()
+func askAt(ctx context.Context, server address, namespace string, request func(control.Service) error, opts []nats.Option) error {
+	client := server.client(opts...)
 	defer client.Close()
 	conn, err := client.Conn(ctx)
 	if step.ClassOf(err) == step.ClassOutage {
@@ -56,8 +75,9 @@ func askAt(ctx context.Context, server address, namespace string, request func(c
 }
 
 // operate gives act the running service, or else the state itself with the jobs that define returns.
+// It does not reconnect: an answer that was lost with the connection would be awaited in vain.
 func (a *app) operate(ctx context.Context, define func() ([]job.Job, error), act func(control.Service) error) (err error) {
-	if err = a.ask(ctx, act); !a.mayActAlone(err) {
+	if err = a.ask(ctx, act, nats.NoReconnect()); !a.mayActAlone(err) {
 		return err
 	}
 	var jobs []job.Job

@@ -115,6 +115,11 @@ var namespacePattern = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
 
 func (s *settings) shared() bool { return s.state.value == "nats" }
 
+// listener is the address of the embedded server of a service with these settings.
+func (s *settings) listener() address {
+	return address{URL: localURL(s.listen), Token: s.server.Token, User: s.server.User, Password: s.server.Password}
+}
+
 // bucket is the name of the key-value bucket of --state nats.
 func (s *settings) bucket() string { return strings.ReplaceAll(s.namespace, ".", "--") + "-state" }
 

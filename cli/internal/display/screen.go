@@ -4,6 +4,7 @@ package display
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -36,8 +37,9 @@ type output struct {
 	to       io.Writer
 	terminal bool
 
-	mu   sync.Mutex
-	bars *mpb.Progress
+	mu      sync.Mutex
+	bars    *mpb.Progress
+	failure error
 }
 
 func newOutput(w io.Writer) *output {
@@ -59,7 +61,9 @@ func (o *output) writeRaw(data []byte) (int, error) {
 	if o.bars != nil {
 		return o.bars.Write(data)
 	}
-	return o.to.Write(data)
+	n, err := o.to.Write(data)
+	o.failure = cmp.Or(o.failure, err)
+	return n, err
 }
 
 // share sends what is meant for a terminal above bars, or with nil straight to it again.
@@ -69,6 +73,13 @@ func (o *output) share(bars *mpb.Progress) {
 		defer o.mu.Unlock()
 		o.bars = bars
 	}
+}
+
+// Failure returns the first error met in writing results, such as a full disk.
+func (s *Screen) Failure() error {
+	s.out.mu.Lock()
+	defer s.out.mu.Unlock()
+	return s.out.failure
 }
 
 // Print writes a line of results.

@@ -23,6 +23,8 @@ type Note string
 const (
 	// Holder tells other commands who has the folder, and how to reach that process.
 	Holder Note = "holder.json"
+	// Knock asks a holder that answers only on demand to begin.
+	Knock Note = "knock.json"
 	// Migrated says that the state has moved elsewhere.
 	Migrated Note = "migrated.json"
 )
@@ -53,6 +55,9 @@ func (f Folder) HasState() bool { return exists(f.State()) }
 // HasStreams reports whether the embedded server has run in the folder.
 func (f Folder) HasStreams() bool { return exists(f.Streams()) }
 
+// Has reports whether a note is there.
+func (f Folder) Has(n Note) bool { return exists(f.Path(n)) }
+
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return !errors.Is(err, fs.ErrNotExist)
@@ -70,10 +75,10 @@ func (f Folder) Lock() (unlock func() error, _ error) {
 	case !locked:
 		return nil, ErrHeld
 	}
-	if err := f.remove(Holder); err != nil { // A process that was killed leaves its note.
+	if err := f.clear(); err != nil { // A process that was killed leaves its notes.
 		return nil, errors.Join(err, lock.Close())
 	}
-	return func() error { return errors.Join(f.remove(Holder), lock.Close()) }, nil
+	return func() error { return errors.Join(f.clear(), lock.Close()) }, nil
 }
 
 // create makes the folder private, unless it also has other uses or another owner. All that batchd puts
@@ -83,16 +88,19 @@ func (f Folder) create() error {
 		return err
 	}
 	entries, err := os.ReadDir(string(f))
-	own := []string{"state", "nats", "lock", string(Holder), string(Migrated), "lost+found"}
+	own := []string{"state", "nats", "lock", string(Holder), string(Knock), string(Migrated), "lost+found"}
 	if err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !slices.Contains(own, e.Name()) }) {
 		_ = os.Chmod(string(f), 0o700)
 	}
 	return err
 }
 
-func (f Folder) remove(n Note) error {
-	if err := os.Remove(f.Path(n)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+// clear removes the notes that last only as long as a holder.
+func (f Folder) clear() error {
+	for _, n := range []Note{Holder, Knock} {
+		if err := os.Remove(f.Path(n)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return nil
 }
@@ -128,7 +136,7 @@ func Write[T any](f Folder, n Note, note T) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	durable := n != Holder
+	durable := n == Migrated
 	if err = json.NewEncoder(file).Encode(envelope[T]{noteFormat, note}); err == nil && durable {
 		err = file.Sync()
 	}
