@@ -80,7 +80,7 @@ func (s *settings) addFlags(root *cobra.Command) {
 func (s *settings) addRunnerFlags(cmd *cobra.Command) {
 	s.grace = period{20 * time.Second, "20s"}
 	cmd.Flags().Var(&s.grace, "grace", "how long the chunk in hand may take after a stop or a signal")
-	cmd.Flags().Var(&s.maxPartitions, "max-partitions", "the most partitions that run at once here (default 16, and all that follow a stream)")
+	cmd.Flags().Var(&s.maxPartitions, "max-partitions", "the most partitions that run at once here (default 16 of each step, and all that follow a stream)")
 }
 
 // read fills in the flags that were not given from the environment, and checks them against each other.

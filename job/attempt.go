@@ -248,8 +248,7 @@ func (a *attempt) release(interrupted bool) error {
 				return err
 			}
 		}
-		_, err := a.schedule(ctx, a.job.Name, func(l *ledger) error {
-			a.forget(unitID{run: run.ID})
+		_, err := a.scheduleAfter(ctx, a.job.Name, unitID{run: run.ID}, func(l *ledger) error {
 			t := l.ticket(run.ID)
 			switch {
 			case t == nil || t.Claim != a.ticket.Claim:

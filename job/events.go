@@ -73,6 +73,8 @@ func logEvent(log *zerolog.Logger, e step.Event) {
 
 // A liveStep is what only the process that runs a step knows of it.
 type liveStep struct {
+	tasklet bool
+
 	mu       sync.Mutex
 	progress step.Progress
 	retrying string
@@ -98,10 +100,10 @@ func (l *liveStep) snapshot() (_ step.Progress, retrying string) {
 	return l.progress, l.retrying
 }
 
-func (r *Runner) watch(id unitID) *liveStep {
+func (r *Runner) watch(id unitID, tasklet bool) *liveStep {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.live[id] = &liveStep{}
+	r.live[id] = &liveStep{tasklet: tasklet}
 	return r.live[id]
 }
 

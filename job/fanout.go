@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -68,11 +69,11 @@ func (f *fanout) halts(s *share) bool {
 
 // schedulePartitions brings every fan-out up to date, and this process's partitions in line with them.
 func (r *Runner) schedulePartitions(ctx context.Context) error {
-	return r.scheduleFanouts(ctx, "", nil)
+	return r.scheduleFanouts(ctx, unitID{}, "", nil)
 }
 
-// scheduleFanouts is schedulePartitions with a change to the fan-out at one key.
-func (r *Runner) scheduleFanouts(ctx context.Context, key string, change func(*fanout)) error {
+// scheduleFanouts is schedulePartitions after storing the end of a unit, as a change to the fan-out at a key.
+func (r *Runner) scheduleFanouts(ctx context.Context, ended unitID, key string, change func(*fanout)) error {
 	r.scheduling.Lock()
 	defer r.scheduling.Unlock()
 	defer r.notify()
@@ -82,25 +83,51 @@ func (r *Runner) scheduleFanouts(ctx context.Context, key string, change func(*f
 		if _, err := update(ctx, r.store, key, func(f *fanout) error { change(f); return nil }); err != nil {
 			return err
 		}
+		r.forget(ended)
 	}
 	fanouts, err := listAll[fanout](ctx, r.store, "fanout")
 	if err != nil {
 		return err
 	}
-	loads := map[string]int{}
+	loads, offered := map[string]int{}, map[unitID]bool{}
 	for _, f := range fanouts {
 		for _, s := range f.value.Shares {
-			if s.Status == Running {
+			if offered[unitID{f.value.Run, s.Name}] = true; s.Status == Running {
 				loads[s.Owner]++
 			}
 		}
 	}
+	r.dropPartitions(offered)
 	for _, f := range fanouts {
 		if err := r.scheduleFanout(ctx, f, loads); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// dropPartitions ends those that are no longer on offer: their step ended while this process was away.
+func (r *Runner) dropPartitions(offered map[unitID]bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, u := range r.units {
+		if id.step != "" && !offered[id] {
+			u.cancel(errLost)
+		}
+	}
+}
+
+// A tally counts the partitions of each process: all of them, and those of one step.
+type tally struct{ all, ofStep map[string]int }
+
+func (f *fanout) tally(loads map[string]int) tally {
+	t := tally{all: maps.Clone(loads), ofStep: map[string]int{}}
+	for _, s := range f.Shares {
+		if s.Status == Running {
+			t.ofStep[s.Owner]++
+		}
+	}
+	return t
 }
 
 func (r *Runner) scheduleFanout(ctx context.Context, listed stored[fanout], loads map[string]int) error {
@@ -115,13 +142,16 @@ func (r *Runner) scheduleFanout(ctx context.Context, listed stored[fanout], load
 		r.match(job, inScope, nil)
 		return deleteUnchanged(ctx, r.store, listed)
 	}
+	var dealt tally
 	f, err := update(ctx, r.store, listed.key, func(f *fanout) error {
-		r.claimShares(ctx, f, t, loads)
+		dealt = f.tally(loads)
+		r.claimShares(ctx, f, t, dealt)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
+	maps.Copy(loads, dealt.all)
 	owned := map[unitID]assignment{}
 	for i, s := range f.Shares {
 		if s.Status != Running || s.Owner != r.id {
@@ -129,7 +159,7 @@ func (r *Runner) scheduleFanout(ctx context.Context, listed stored[fanout], load
 		}
 		id := unitID{run, s.Name}
 		owned[id] = assignment{claim: s.Claim, halted: f.halts(s), work: func(ctx context.Context) { r.attendShare(ctx, listed.key, f, i) }}
-		if idlest := r.idlestFor(job, s, loads); r.isServing() && idlest != "" && loads[r.id]-loads[idlest] >= 2 {
+		if idlest := r.idlestFor(job, s, dealt); r.isServing() && idlest != "" && loads[r.id]-loads[idlest] >= 2 {
 			r.handOver(id)
 		}
 	}
@@ -138,7 +168,7 @@ func (r *Runner) scheduleFanout(ctx context.Context, listed stored[fanout], load
 }
 
 // claimShares deals the partitions that have no owner to the least loaded processes, and takes its own.
-func (r *Runner) claimShares(ctx context.Context, f *fanout, t *ticket, loads map[string]int) {
+func (r *Runner) claimShares(ctx context.Context, f *fanout, t *ticket, loads tally) {
 	for _, s := range f.Shares {
 		if !s.Status.Going() || r.owned(ctx, s.Status, s.Owner) {
 			continue
@@ -155,19 +185,26 @@ func (r *Runner) claimShares(ctx context.Context, f *fanout, t *ticket, loads ma
 		if self := r.members.self(); !r.isServing() && t.Owner == r.id && !r.isClosing() && self.hasRoom(s, loads) {
 			taker = r.id
 		}
-		if loads[taker]++; taker == r.id {
+		loads.all[taker]++
+		loads.ofStep[taker]++
+		if taker == r.id {
 			s.Status, s.Owner, s.Claim = Running, r.id, s.Claim+1
 			s.Started, s.Ended = cmp.Or(s.Started, time.Now().UTC()), time.Time{}
 		}
 	}
 }
 
-func (r *Runner) idlestFor(job string, s *share, loads map[string]int) string {
-	return r.members.idlest(job, loads, func(c replica) bool { return c.hasRoom(s, loads) })
+func (r *Runner) idlestFor(job string, s *share, loads tally) string {
+	return r.members.idlest(job, loads.all, func(c replica) bool { return c.hasRoom(s, loads) })
 }
 
-func (c replica) hasRoom(s *share, loads map[string]int) bool {
-	return c.MaxPartitions == 0 && s.Follows || loads[c.ID] < cmp.Or(c.MaxPartitions, defaultPartitionsAtOnce)
+// hasRoom applies the default limit to each step by itself, so that partitions which follow a stream, or wait
+// for a child job, cannot keep another step from ever starting.
+func (c replica) hasRoom(s *share, loads tally) bool {
+	if c.MaxPartitions > 0 {
+		return loads.all[c.ID] < c.MaxPartitions
+	}
+	return s.Follows || loads.ofStep[c.ID] < defaultPartitionsAtOnce
 }
 
 // attendShare runs one claimed partition, and gives it back.
@@ -195,8 +232,7 @@ func (r *Runner) attendShare(ctx context.Context, key string, f fanout, index in
 	}
 	id := unitID{f.Run, claimed.Name}
 	err := r.persist(func(ctx context.Context) error {
-		return r.scheduleFanouts(ctx, key, func(now *fanout) {
-			r.forget(id)
+		return r.scheduleFanouts(ctx, id, key, func(now *fanout) {
 			switch s := mine(now); {
 			case s == nil:
 			case errors.Is(cause, errInterrupted):

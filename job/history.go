@@ -219,6 +219,8 @@ func (r *Runner) viewStep(run Run, s *stepRecord) StepRun {
 		r.mu.Unlock()
 		if live != nil {
 			view.Progress, view.Retrying = live.snapshot()
+		} else {
+			view.Retrying = r.members.retrying(unitID{run.ID, s.Name})
 		}
 	}
 	for _, p := range s.Partitions {

@@ -14,6 +14,9 @@ import (
 // seconds means that neither its own freeze nor an outage of the store makes the others look dead.
 const beatsPerLease = 5
 
+// suspectBeats is the silence after which a process keeps its work, but is left no more.
+const suspectBeats = 2
+
 // pollsPerLease makes a process look for work five times a second at the default lease.
 const pollsPerLease = 25
 
@@ -23,18 +26,22 @@ type replica struct {
 	// Jobs are those that it takes work of.
 	Jobs          []string `json:"jobs,omitempty"`
 	MaxPartitions int      `json:"max_partitions,omitempty"`
+	// Retrying holds the outages that its steps are waiting out, by stepKey.
+	Retrying map[string]string `json:"retrying,omitempty"`
 }
+
+func stepKey(id unitID) string { return id.run + " " + id.step }
 
 // members is this process's view of those that share its store. Without a shared store it is empty.
 type members struct {
 	runner  *Runner
 	stopped sync.WaitGroup
 	beating sync.Mutex
-	// silences counts the beats for which each replica has stayed at one revision.
-	silences map[string]silence
 
 	mu       sync.Mutex
 	replicas map[string]replica
+	// silences counts the beats for which each replica has stayed at one revision.
+	silences map[string]silence
 	// runs counts the runs that each replica owns.
 	runs map[string]int
 }
@@ -105,8 +112,29 @@ func (m *members) self() replica {
 func (m *members) beat(ctx context.Context) error {
 	m.beating.Lock()
 	defer m.beating.Unlock()
-	_, err := put(ctx, m.runner.store, replicaKey(m.runner.id), m.self(), kv.Any)
+	r, self := m.runner, m.self()
+	self.Retrying = map[string]string{}
+	r.mu.Lock()
+	for id, live := range r.live {
+		if _, outage := live.snapshot(); outage != "" {
+			self.Retrying[stepKey(id)] = outage
+		}
+	}
+	r.mu.Unlock()
+	_, err := put(ctx, r.store, replicaKey(r.id), self, kv.Any)
 	return err
+}
+
+// retrying returns the outage that a step of another process was waiting out at that one's last beat.
+func (m *members) retrying(id unitID) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, other := range m.replicas {
+		if outage := other.Retrying[stepKey(id)]; outage != "" {
+			return outage
+		}
+	}
+	return ""
 }
 
 // buryDead deletes the heartbeats that have stopped, which frees what their processes owned.
@@ -118,15 +146,17 @@ func (m *members) buryDead(ctx context.Context) error {
 	silences := map[string]silence{}
 	for _, other := range all {
 		quiet := silence{revision: other.revision}
-		if last := m.silences[other.key]; last.revision == other.revision {
+		if last := m.silences[other.value.ID]; last.revision == other.revision {
 			quiet.beats = last.beats + 1
 		}
-		if silences[other.key] = quiet; quiet.beats >= beatsPerLease && other.value.ID != m.runner.id {
+		if silences[other.value.ID] = quiet; quiet.beats >= beatsPerLease && other.value.ID != m.runner.id {
 			if err := deleteUnchanged(ctx, m.runner.store, other); err != nil {
 				return err
 			}
 		}
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.silences = silences
 	return nil
 }
@@ -185,36 +215,41 @@ func (m *members) poll(ctx context.Context, seen map[string]kv.Revision) error {
 func (m *members) shareRuns(l ledger) {
 	r := m.runner
 	t := l.find(func(t *ticket) bool { return t.Follows && t.Owner == r.id && t.Status == Running })
-	if t == nil || !r.isServing() {
+	if t == nil {
 		return
 	}
 	m.mu.Lock()
-	runs := maps.Clone(m.runs)
+	load := m.runs[r.id]
 	m.mu.Unlock()
-	if idlest := m.idlest(l.Job, runs, nil); idlest != "" && runs[r.id]-runs[idlest] >= 2 {
+	if j, _ := r.Job(l.Job); r.isServing() && m.runsAhead(l.Job, load) >= 2 && j.restartsFreely() {
 		r.handOver(unitID{run: t.ID})
 	}
 }
 
-// takesRun reports whether this process is next in line for a run of a job, and counts it if so.
-func (m *members) takesRun(job string) bool {
-	m.mu.Lock()
-	runs := maps.Clone(m.runs)
-	m.mu.Unlock()
-	if m.idlest(job, runs, nil) != m.runner.id {
-		return false
+func (j Job) restartsFreely() bool {
+	for s := range j.allSteps() {
+		if s.StartLimit > 0 {
+			return false
+		}
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.runs != nil {
-		m.runs[m.runner.id]++
-	}
-	return true
+	return !j.NoRestart
 }
 
-// idlest returns the process with the least load among those that take the job's work and have room, or "".
+// runsAhead returns by how many a number of runs exceeds that of the idlest other process which takes the
+// job's work. With no such process it is 0.
+func (m *members) runsAhead(job string, load int) int {
+	m.mu.Lock()
+	runs := m.runs // A poll replaces the map, and never changes it.
+	m.mu.Unlock()
+	if idlest := m.idlest(job, runs, func(c replica) bool { return c.ID != m.runner.id }); idlest != "" {
+		return load - runs[idlest]
+	}
+	return 0
+}
+
+// idlest returns the process with the least load among those that take the job's work and fit, or "".
 // All processes come to the same answer once their views agree.
-func (m *members) idlest(job string, load map[string]int, hasRoom func(replica) bool) string {
+func (m *members) idlest(job string, load map[string]int, fits func(replica) bool) string {
 	self := m.self()
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -224,7 +259,7 @@ func (m *members) idlest(job string, load map[string]int, hasRoom func(replica) 
 	idlest := ""
 	for _, id := range slices.Sorted(maps.Keys(candidates)) {
 		c := candidates[id]
-		if slices.Contains(c.Jobs, job) && (hasRoom == nil || hasRoom(c)) && (idlest == "" || load[id] < load[idlest]) {
+		if slices.Contains(c.Jobs, job) && m.silences[id].beats < suspectBeats && fits(c) && (idlest == "" || load[id] < load[idlest]) {
 			idlest = id
 		}
 	}

@@ -36,8 +36,8 @@ type Options struct {
 	// Lease is how long a process that shares the store may be silent before it loses its work. The
 	// default is 5 s.
 	Lease time.Duration
-	// MaxPartitions is the most partitions that this process runs at once. The default is 16, and no limit
-	// for those that follow a stream.
+	// MaxPartitions is the most partitions that this process runs at once. The default is 16 of each
+	// step, and no limit for those that follow a stream.
 	MaxPartitions int
 }
 
@@ -61,7 +61,7 @@ type Runner struct {
 	jobs    map[string]Job
 	serving bool
 	closing bool
-	// asked holds the runs that were started through this runner, which it runs even if it does not serve.
+	// asked holds the runs that were started through a runner that does not serve, and so runs no others.
 	asked map[string]bool
 	units map[unitID]*unit
 	live  map[unitID]*liveStep

@@ -22,6 +22,11 @@ type unitID struct{ run, step string }
 // schedule applies a change to a job's ledger and, in the same write, claims the runs whose turn has come.
 // It then starts and cancels this process's runs to match.
 func (r *Runner) schedule(ctx context.Context, name string, change func(*ledger) error) (ledger, error) {
+	return r.scheduleAfter(ctx, name, unitID{}, change)
+}
+
+// scheduleAfter is schedule for a change that stores the end of a unit.
+func (r *Runner) scheduleAfter(ctx context.Context, name string, ended unitID, change func(*ledger) error) (ledger, error) {
 	r.scheduling.Lock()
 	defer r.scheduling.Unlock()
 	defer r.notify()
@@ -42,6 +47,7 @@ func (r *Runner) schedule(ctx context.Context, name string, change func(*ledger)
 	if err != nil {
 		return l, err
 	}
+	r.forget(ended)
 	owned := map[unitID]assignment{}
 	for _, t := range l.Tickets {
 		if t.Status == Running && t.Owner == r.id {
@@ -66,13 +72,19 @@ func (r *Runner) claimRuns(ctx context.Context, name string, l *ledger) {
 			free--
 		}
 	}
+	yielded := false
 	for _, t := range l.Tickets {
 		if t.Status != Queued || r.isClosing() {
 			continue
 		}
 		// An order needs neither a turn nor the job's definition.
 		if t.Order == "" {
-			if holder, _ := l.holder(t); undefined != nil || holder != nil || t.Kind == "" && free <= 0 || !r.takes(name, t.ID) {
+			if holder, _ := l.holder(t); undefined != nil || holder != nil || t.Kind == "" && free <= 0 {
+				continue
+			}
+			// No run passes one that is left to another process.
+			if yielded || !r.takes(name, l, t.ID) {
+				yielded = r.isServing()
 				continue
 			}
 		}
@@ -85,11 +97,24 @@ func (r *Runner) claimRuns(ctx context.Context, name string, l *ledger) {
 }
 
 // takes reports whether a run that has no owner falls to this process.
-func (r *Runner) takes(job, id string) bool {
+func (r *Runner) takes(job string, l *ledger, id string) bool {
 	r.mu.Lock()
-	asked, serving := r.asked[id], r.serving
+	asked, serving, load := r.asked[id], r.serving, 0
+	for other, u := range r.units {
+		if other.step == "" && u.job != job {
+			load++
+		}
+	}
 	r.mu.Unlock()
-	return asked || serving && r.members.takesRun(job)
+	if !serving {
+		return asked
+	}
+	for _, t := range l.Tickets {
+		if t.Status == Running && t.Owner == r.id {
+			load++
+		}
+	}
+	return r.members.runsAhead(job, load) <= 0
 }
 
 // An assignment is a unit that the store says is this process's.
@@ -125,8 +150,7 @@ func (r *Runner) match(job string, inScope func(unitID) bool, owned map[unitID]a
 	}
 }
 
-// forget drops a unit that has ended. It is called while scheduling, so that the unit is not started anew
-// before its end is stored.
+// forget drops a unit once its end is stored. Any sooner, the unit would be started anew.
 func (r *Runner) forget(id unitID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -169,21 +193,25 @@ func (r *Runner) interrupt(run string) {
 	}
 }
 
-// handOver interrupts a unit so that another process takes it, and reports whether one is on its way.
-func (r *Runner) handOver(id unitID) bool {
+// handOver interrupts a unit so that another process takes it, unless one is on its way already. It spares a
+// tasklet, whose call would be cut off and made again.
+func (r *Runner) handOver(id unitID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for u := range maps.Values(r.units) {
 		if u.leaving {
-			return true
+			return
 		}
 	}
-	u := r.units[id]
-	if u != nil {
+	for other, live := range r.live {
+		if live.tasklet && (other == id || id.step == "" && other.run == id.run) {
+			return
+		}
+	}
+	if u := r.units[id]; u != nil {
 		u.leaving = true
 		u.cancel(errInterrupted)
 	}
-	return u != nil
 }
 
 // owned reports whether a run or partition is in the hands of a process that is alive.
@@ -194,7 +222,9 @@ func (r *Runner) owned(ctx context.Context, status Status, owner string) bool {
 func (r *Runner) ask(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.asked[id] = true
+	if !r.serving {
+		r.asked[id] = true
+	}
 	delete(r.broken, id)
 }
 

@@ -46,7 +46,7 @@ func (r *Runner) cursorKey(name string) string { return r.cursorPrefix() + "." +
 
 // work runs a bound step, or one partition of it, whose start is stored.
 func (w worker) work(ctx context.Context, s step.Step, x *step.Execution, rec *stepRecord, replay step.Source[step.Origin]) (stepState, error) {
-	live := w.watch(unitID{w.record.ID, rec.Name})
+	live := w.watch(unitID{w.record.ID, rec.Name}, !s.ReadsItems())
 	defer w.unwatch(unitID{w.record.ID, rec.Name})
 	store := &stepStore{worker: w, x: x, rec: rec, live: live}
 	if replay == nil {
