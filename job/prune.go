@@ -3,9 +3,11 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/batchd/batchd/kv"
+	"github.com/batchd/batchd/step"
 )
 
 // identityAge is the least time for which a finished run still turns a repeated start away.
@@ -31,15 +33,10 @@ func (r *Runner) Prune(ctx context.Context, keep Retention) (pruned int, _ error
 			return pruned, err
 		}
 	}
-	for identity, err := range list[identityRecord](ctx, r.store, kv.Range{Prefix: "identity"}) {
-		if err == nil && identity.value.Status.Finished() && time.Since(identity.value.Ended) > max(keep.Age, identityAge) {
-			err = deleteUnchanged(ctx, r.store, identity)
-		}
-		if err != nil {
-			return pruned, err
-		}
-	}
-	return pruned, nil
+	forgotten := func(at time.Time) bool { return !at.IsZero() && time.Since(at) > max(keep.Age, identityAge) }
+	return pruned, errors.Join(
+		sweep(ctx, r.store, "identity", func(last identityRecord) bool { return last.Status.Finished() && forgotten(last.Ended) }),
+		sweep(ctx, r.store, "checkpoint", func(c checkpointRecord) bool { return forgotten(c.Buried) }))
 }
 
 func (r *Runner) pruneRuns(ctx context.Context, name string, keep Retention) (pruned int, _ error) {
@@ -88,7 +85,7 @@ func (r *Runner) erase(ctx context.Context, run stored[runRecord]) error {
 			// The checkpoint of a step that did not finish is what keeps a new run from taking up its work.
 			found, err := load[checkpointRecord](ctx, r.store, checkpointKey(w.Key))
 			if cp := found.value.Checkpoint; err == nil && cp.Run == run.value.ID && cp.Done && !cp.Continuous {
-				err = deleteUnchanged(ctx, r.store, found)
+				err = r.bury(ctx, found)
 			}
 			if err != nil {
 				return err
@@ -96,4 +93,28 @@ func (r *Runner) erase(ctx context.Context, run stored[runRecord]) error {
 		}
 	}
 	return deleteUnchanged(ctx, r.store, run)
+}
+
+// bury leaves only the generation of a finished checkpoint. A sink may hold one from just before the end,
+// and without the generation a new run would take that for work to finish.
+func (r *Runner) bury(ctx context.Context, found stored[checkpointRecord]) error {
+	last := found.value.Checkpoint
+	tombstone := checkpointRecord{Checkpoint: step.Checkpoint{Format: last.Format, Generation: last.Generation}, Buried: time.Now().UTC()}
+	if _, err := put(ctx, r.store, found.key, tombstone, found.revision); !errors.Is(err, kv.ErrConflict) {
+		return err
+	}
+	return nil
+}
+
+// sweep deletes the entries under a prefix that have expired.
+func sweep[T any](ctx context.Context, store kv.Store, prefix string, expired func(T) bool) error {
+	for found, err := range list[T](ctx, store, kv.Range{Prefix: prefix}) {
+		if err == nil && expired(found.value) {
+			err = deleteUnchanged(ctx, store, found)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

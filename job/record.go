@@ -166,6 +166,8 @@ type checkpointRecord struct {
 	Progress step.Progress  `json:"progress,omitzero"`
 	// Retired marks the cursor of a step that is gone, once an operator has accepted that.
 	Retired bool `json:"retired,omitempty"`
+	// Buried is when the checkpoint's run was pruned.
+	Buried time.Time `json:"buried,omitzero"`
 }
 
 func (c checkpointRecord) state() stepState {

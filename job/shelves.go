@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"iter"
+	"regexp"
 	"strings"
 
 	"github.com/batchd/batchd/kv"
@@ -17,7 +18,7 @@ func (r *Runner) skipped(ctx context.Context, name string, filter Filter, after 
 		var run string
 		var committed map[string]int64
 		for found, err := range r.shelved(ctx, name, filter, after) {
-			if err == nil && !filter.selects(found.value.SkippedItem) {
+			if err == nil && !filter.matches(found.value.SkippedItem) {
 				continue
 			}
 			if err == nil && found.value.Run != run {
@@ -30,7 +31,7 @@ func (r *Runner) skipped(ctx context.Context, name string, filter Filter, after 
 				}
 				// The listing may have read what an aborted chunk left, before the count passed it.
 				found, err = load[skippedRecord](ctx, r.store, found.key)
-				if err == nil && (!found.exists() || !filter.selects(found.value.SkippedItem)) {
+				if err == nil && (!found.exists() || !filter.matches(found.value.SkippedItem)) {
 					continue
 				}
 			}
@@ -75,25 +76,37 @@ func (r *Runner) shelved(ctx context.Context, name string, filter Filter, after 
 	for _, shelf := range shelves {
 		for _, stepName := range steps.value {
 			if filter.Step == "" || filter.Step == stepName {
-				all = mergeByID(all, list[skippedRecord](ctx, r.store, filter.within(kv.Key(shelf, name, stepName), after)))
+				all = mergeByID(all, r.onShelf(ctx, kv.Key(shelf, name, stepName), filter, after))
 			}
 		}
 	}
 	return all
 }
 
-func (f Filter) within(shelf, after string) kv.Range {
+func (r *Runner) onShelf(ctx context.Context, shelf string, filter Filter, after string) skippedItems {
+	if filter.ID != "" {
+		return func(yield func(stored[skippedRecord], error) bool) {
+			if !itemID.MatchString(filter.ID) || filter.ID <= after {
+				return
+			}
+			found, err := load[skippedRecord](ctx, r.store, shelf+"."+filter.ID)
+			if err != nil || found.exists() && (filter.Run == "" || filter.Run == found.value.Run) {
+				yield(found, err)
+			}
+		}
+	}
 	within := kv.Range{Prefix: shelf}
-	if f.Run != "" {
-		within.Prefix += "." + kv.Key(f.Run)
-	} else if last := strings.LastIndexByte(f.ID, '.'); last > 0 {
-		within.Prefix += "." + f.ID[:last]
+	if filter.Run != "" {
+		within.Prefix += "." + kv.Key(filter.Run)
 	}
 	if after != "" {
 		within.After = shelf + "." + after
 	}
-	return within
+	return list[skippedRecord](ctx, r.store, within)
 }
+
+// itemID keeps what is no key, such as a wildcard, away from the store.
+var itemID = regexp.MustCompile(`^[\w=-]+(\.[\w=-]+){3}$`)
 
 // mergeByID merges two ordered lists. Of an item that is in both it yields the first's.
 func mergeByID(first, second skippedItems) skippedItems {

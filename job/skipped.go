@@ -55,9 +55,8 @@ type Filter struct {
 	Resolved bool `json:"resolved,omitempty"`
 }
 
-func (f Filter) selects(item SkippedItem) bool {
-	return (f.ID == "" || f.ID == item.ID) &&
-		(strings.Contains(item.Error, f.Match) || strings.Contains(item.Origin.Where, f.Match) || bytes.Contains(item.Origin.Data, []byte(f.Match)))
+func (f Filter) matches(item SkippedItem) bool {
+	return strings.Contains(item.Error, f.Match) || strings.Contains(item.Origin.Where, f.Match) || bytes.Contains(item.Origin.Data, []byte(f.Match))
 }
 
 // The two shelves that a skipped item's key begins with.

@@ -91,24 +91,26 @@ func (r *itemBatcher[T]) Read(ctx context.Context, limit Limit) (Batch[T], error
 		return Batch[T]{}, err
 	}
 	room := min(limit.Items, 1<<16)
-	b := Batch[T]{Items: make([]T, 0, room), Sequences: make([]uint64, 0, room)}
-	for !b.Last && !limit.Reached(len(b.Items), len(b.Bad), 0) {
-		item, err := r.ItemReader.Read(ctx)
+	items, sequences := make([]T, 0, room), make([]uint64, 0, room)
+	var bad []Skipped
+	reader, read, last := r.ItemReader, r.read, false
+	for !last && len(items) < limit.Items && len(bad) < maxUnreadable {
+		item, err := reader.Read(ctx)
 		switch {
 		case err == nil:
-			r.read++
-			b.Items, b.Sequences = append(b.Items, item), append(b.Sequences, uint64(r.read))
+			read++
+			items, sequences = append(items, item), append(sequences, uint64(read))
 		case errors.Is(err, io.EOF):
-			b.Last = true
+			last = true
 		case r.x.classOf(err) == ClassBad:
-			r.read++
-			b.Bad = append(b.Bad, Skipped{Origin: Origin{Where: fmt.Sprintf("item %d", r.read), Sequence: uint64(r.read)}, Err: err})
+			read++
+			bad = append(bad, Skipped{Origin: Origin{Where: fmt.Sprintf("item %d", read), Sequence: uint64(read)}, Err: err})
 		default:
-			return Batch[T]{}, fmt.Errorf("item %d: %w", r.read+1, err)
+			return Batch[T]{}, fmt.Errorf("item %d: %w", read+1, err)
 		}
 	}
-	b.End = positionOf(r.read)
-	return b, nil
+	r.read = read
+	return Batch[T]{Items: items, Sequences: sequences, Bad: bad, End: positionOf(read), Last: last}, nil
 }
 
 func (r *itemBatcher[T]) passCommitted(ctx context.Context) error {

@@ -78,23 +78,25 @@ func (r convertedReader[A, B]) Read(ctx context.Context, limit Limit) (Batch[B],
 		Items: make([]B, 0, len(in.Items)), Bad: in.Bad,
 		Bytes: in.Bytes, End: in.End, Last: in.Last, Progress: in.Progress, Ack: in.Ack,
 	}
+	sequence := func(i int) uint64 {
+		if in.Sequences == nil {
+			return 0
+		}
+		return in.Sequences[i]
+	}
 	kept := make([]int, 0, len(in.Items))
 	for i, item := range in.Items {
-		var sequence uint64
-		if in.Sequences != nil {
-			sequence = in.Sequences[i]
-		}
 		converted, err := r.convert(item)
 		if err != nil {
-			out.Bad = append(out.Bad, Skipped{Origin: in.origin(i), Sequence: sequence, Err: Bad(err)})
+			out.Bad = append(out.Bad, Skipped{Origin: in.originOf(i, sequence(i)), Sequence: sequence(i), Err: Bad(err)})
 			continue
 		}
 		out.Items, kept = append(out.Items, converted), append(kept, i)
 		if in.Sequences != nil {
-			out.Sequences = append(out.Sequences, sequence)
+			out.Sequences = append(out.Sequences, sequence(i))
 		}
 	}
-	out.Origin = func(i int) Origin { return in.origin(kept[i]) }
+	out.Origin = func(i int) Origin { return in.originOf(kept[i], sequence(kept[i])) }
 	return out, nil
 }
 

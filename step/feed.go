@@ -24,9 +24,34 @@ type feed[I, O any] struct {
 // A fetched is one Read on its way to the processor.
 type fetched[I any] struct {
 	Batch[I]
+	// before counts the items of earlier batches.
+	before  uint64
 	changes contextChanges
 	err     error
 }
+
+func (b *fetched[I]) sequence(i int) uint64 {
+	if b.Sequences != nil {
+		return b.Sequences[i]
+	}
+	return b.before + uint64(i) + 1
+}
+
+// sequencesWithout returns the sequences of the items that are left, count in all. dropped may be nil.
+func (b *fetched[I]) sequencesWithout(dropped []bool, count int) []uint64 {
+	if b.Sequences != nil && count == len(b.Items) {
+		return b.Sequences
+	}
+	sequences := make([]uint64, 0, count)
+	for i := range b.Items {
+		if dropped == nil || !dropped[i] {
+			sequences = append(sequences, b.sequence(i))
+		}
+	}
+	return sequences
+}
+
+func (b *fetched[I]) origin(i int) Origin { return b.originOf(i, b.sequence(i)) }
 
 func (w *chunkWork[I, O]) openFeed(ctx context.Context, e *engine, from Checkpoint) (*feed[I, O], error) {
 	f := &feed[I, O]{
@@ -136,13 +161,7 @@ func (f *feed[I, O]) read(ctx context.Context, limit Limit) (b fetched[I]) {
 		if b.Batch, err = f.reader.Read(f.reading.attach(ctx), limit); err != nil {
 			return err
 		}
-		if b.Sequences == nil {
-			b.Sequences = make([]uint64, len(b.Items))
-			for i := range b.Sequences {
-				b.Sequences[i] = f.numbered + uint64(i) + 1
-			}
-		}
-		f.numbered += uint64(len(b.Items))
+		b.before, f.numbered = f.numbered, f.numbered+uint64(len(b.Items))
 		b.changes = f.reading.takeChanges()
 		f.reading.event(Event{Kind: ChunkRead, Progress: b.Progress})
 		return f.pace(ctx, began, len(b.Items)+len(b.Bad))

@@ -44,7 +44,7 @@ func (w *chunkWork[I, O]) preview(ctx context.Context, e *engine, count int) (sa
 		if b.err != nil && !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return nil, b.err
 		}
-		samples = append(samples, f.sample(ctx, b.Batch)...)
+		samples = append(samples, f.sample(ctx, b)...)
 		last = b.Last || b.err != nil
 	}
 	if w.opts.AtEnd != nil {
@@ -54,7 +54,7 @@ func (w *chunkWork[I, O]) preview(ctx context.Context, e *engine, count int) (sa
 }
 
 // sample returns the samples of a batch, with its unreadable items in their places.
-func (f *feed[I, O]) sample(ctx context.Context, b Batch[I]) []Sample {
+func (f *feed[I, O]) sample(ctx context.Context, b fetched[I]) []Sample {
 	var samples []Sample
 	addUnreadable := func(before uint64) {
 		for ; len(b.Bad) > 0 && b.Bad[0].Origin.Sequence < before; b.Bad = b.Bad[1:] {
@@ -63,7 +63,7 @@ func (f *feed[I, O]) sample(ctx context.Context, b Batch[I]) []Sample {
 		}
 	}
 	for i, item := range b.Items {
-		addUnreadable(b.Sequences[i])
+		addUnreadable(b.sequence(i))
 		sample := Sample{Where: b.origin(i).Where, Before: show(item)}
 		if f.same != nil {
 			sample.After = sample.Before

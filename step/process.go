@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"sort"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -24,7 +24,7 @@ func (f *feed[I, O]) processBatch(ctx context.Context, b fetched[I]) *chunk[O] {
 		c.acks = append(c.acks, b.Ack)
 	}
 	if len(b.Items) > 0 {
-		c.lastSequence = b.Sequences[len(b.Items)-1]
+		c.lastSequence = b.sequence(len(b.Items) - 1)
 	}
 	for i, bad := range c.skipped {
 		if err := Bad(bad.Err); f.opts.classOf(err) != ClassBad {
@@ -35,8 +35,8 @@ func (f *feed[I, O]) processBatch(ctx context.Context, b fetched[I]) *chunk[O] {
 	}
 
 	if f.same != nil {
-		c.items, c.sequences, c.origin = f.same(b.Items), b.Sequences, b.origin
-	} else if err := f.keepPassing(f.processing.attach(ctx), b.Batch, c); err != nil {
+		c.items, c.sequences, c.origin = f.same(b.Items), b.sequencesWithout(nil, len(b.Items)), b.origin
+	} else if err := f.keepPassing(f.processing.attach(ctx), &b, c); err != nil {
 		return &chunk[O]{err: err}
 	}
 	c.changes = []contextChanges{b.changes, f.processing.takeChanges()}
@@ -52,11 +52,11 @@ type span struct {
 }
 
 // keepPassing fills c with the results of the items that the processor neither drops nor rejects.
-func (f *feed[I, O]) keepPassing(ctx context.Context, b Batch[I], c *chunk[O]) error {
-	results, sequences := make([]O, len(b.Items)), make([]uint64, len(b.Items))
+func (f *feed[I, O]) keepPassing(ctx context.Context, b *fetched[I], c *chunk[O]) error {
+	results, dropped := make([]O, len(b.Items)), make([]bool, len(b.Items))
 	spans := split(len(b.Items), f.opts.Workers)
 	err := inParallel(ctx, f.opts.Workers, spans, func(ctx context.Context, s *span) error {
-		return f.processSpan(ctx, b, s, results[s.from:s.to], sequences[s.from:s.to])
+		return f.processSpan(ctx, b, s, results[s.from:s.to], dropped[s.from:s.to])
 	})
 	if err != nil {
 		return err
@@ -65,24 +65,23 @@ func (f *feed[I, O]) keepPassing(ctx context.Context, b Batch[I], c *chunk[O]) e
 	for _, s := range spans {
 		if passed < s.from {
 			copy(results[passed:], results[s.from:s.from+s.passed])
-			copy(sequences[passed:], sequences[s.from:s.from+s.passed])
 		}
 		passed, c.filtered, c.skipped = passed+s.passed, c.filtered+s.filtered, append(c.skipped, s.skipped...)
 	}
-	c.items, c.sequences = results[:passed], sequences[:passed]
+	sequences := b.sequencesWithout(dropped, passed)
+	c.items, c.sequences = results[:passed], sequences
 	c.origin = func(i int) Origin {
-		read, _ := slices.BinarySearch(b.Sequences, sequences[i])
-		return b.origin(read)
+		return b.origin(sort.Search(len(b.Items), func(read int) bool { return b.sequence(read) >= sequences[i] }))
 	}
 	return nil
 }
 
 // processSpan calls the processor on each item of a span. An error that drops no item ends the batch.
-func (f *feed[I, O]) processSpan(ctx context.Context, b Batch[I], s *span, results []O, sequences []uint64) error {
+func (f *feed[I, O]) processSpan(ctx context.Context, b *fetched[I], s *span, results []O, dropped []bool) error {
 	// Asking ctx about every item would cost more than a cheap processor does.
 	var ended atomic.Bool
 	defer context.AfterFunc(ctx, func() { ended.Store(true) })()
-	process, numbers, passed := f.process, b.Sequences[s.from:s.to], 0
+	process, passed := f.process, 0
 	for i, item := range b.Items[s.from:s.to] {
 		if ended.Load() {
 			return ctx.Err()
@@ -91,15 +90,13 @@ func (f *feed[I, O]) processSpan(ctx context.Context, b Batch[I], s *span, resul
 		if err != nil && !isFiltered(err) {
 			result, err = f.retryItem(ctx, item, err)
 		}
-		switch {
-		case err == nil:
-			results[passed], sequences[passed] = result, numbers[i]
+		if err == nil {
+			results[passed] = result
 			passed++
-		case isFiltered(err):
-		case f.maySkip(err):
-			s.skipped = append(s.skipped, Skipped{Origin: b.origin(s.from + i), Sequence: numbers[i], Err: err, Phase: ProcessPhase})
-		default:
-			return Fatal(fmt.Errorf("%s: %w", b.origin(s.from+i).Where, err))
+		} else if dropped[i] = true; !isFiltered(err) {
+			if err := f.skip(b, s, s.from+i, err); err != nil {
+				return err
+			}
 		}
 	}
 	s.passed, s.filtered = passed, s.to-s.from-passed-len(s.skipped)
@@ -121,10 +118,13 @@ func (f *feed[I, O]) retryItem(ctx context.Context, item I, err error) (result O
 	return result, err
 }
 
-// maySkip reports whether a processor's last word on an item leaves the rest of its chunk to go on.
-func (f *feed[I, O]) maySkip(err error) bool {
-	class := f.opts.classOf(err)
-	return class == ClassBad || class == ClassOutage && f.engine.opts.Skip.Policy != nil
+// skip adds an item to those that a span sets aside, unless the processor's error must fail the step.
+func (f *feed[I, O]) skip(b *fetched[I], s *span, i int, err error) error {
+	if class := f.opts.classOf(err); class != ClassBad && (class != ClassOutage || f.engine.opts.Skip.Policy == nil) {
+		return Fatal(fmt.Errorf("%s: %w", b.origin(i).Where, err))
+	}
+	s.skipped = append(s.skipped, Skipped{Origin: b.origin(i), Sequence: b.sequence(i), Err: err, Phase: ProcessPhase})
+	return nil
 }
 
 func isFiltered(err error) bool {
@@ -165,13 +165,14 @@ func inParallel(ctx context.Context, workers int, spans []span, do func(context.
 	return group.Wait()
 }
 
-func (b Batch[T]) origin(i int) Origin {
+// originOf describes an item whose sequence is given, or is 0 for unknown.
+func (b *Batch[T]) originOf(i int, sequence uint64) Origin {
 	if b.Origin != nil {
 		return b.Origin(i)
 	}
 	origin := Origin{Where: "an item"}
-	if b.Sequences != nil {
-		origin.Where, origin.Sequence = fmt.Sprintf("item %d", b.Sequences[i]), b.Sequences[i]
+	if sequence > 0 {
+		origin.Where, origin.Sequence = fmt.Sprintf("item %d", sequence), sequence
 	}
 	var err error
 	if origin.Data, err = json.Marshal(b.Items[i]); err != nil {
