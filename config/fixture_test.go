@@ -130,9 +130,9 @@ func (r *rig) load(t *testing.T, text string) job.Job {
 	return j
 }
 
-func (r *rig) run(t *testing.T, text string, params map[string]string) job.Run {
+func (r *rig) run(t *testing.T, text string) job.Run {
 	t.Helper()
-	run, err := r.load(t, text).Run(t.Context(), params)
+	run, err := r.load(t, text).Run(t.Context(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

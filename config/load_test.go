@@ -21,7 +21,7 @@ import (
 
 func TestSettingsTakeTheirTypes(t *testing.T) {
 	r := newRig()
-	r.run(t, probing("count: 010", "size: 8MiB", "flag: false", "age: 30d", "at: 2026-01-31", "names: solo", "headers: {A: 1}"), nil)
+	r.run(t, probing("count: 010", "size: 8MiB", "flag: false", "age: 30d", "at: 2026-01-31", "names: solo", "headers: {A: 1}"))
 	p := r.probes[0]
 	expect(t, "settings", fmt.Sprintln(p.Count, p.Size, *p.Flag, p.Age, p.At, p.Names, p.Headers),
 		"10 8388608 false 720h0m0s 2026-01-31 00:00:00 +0000 UTC [solo] map[A:1]\n")
@@ -30,7 +30,7 @@ func TestSettingsTakeTheirTypes(t *testing.T) {
 func TestTextKeepsItsSpelling(t *testing.T) {
 	r := newRig()
 	r.run(t, probing(`names: [on, no, 1.10, 00501, 2026-01-31, NULL, "", "$${x}"]`,
-		"data: {z: 1.10, a: 9007199254740993, zip: 00501, no: no, day: 2026-01-31, q: '7', t: true, n: null}"), nil)
+		"data: {z: 1.10, a: 9007199254740993, zip: 00501, no: no, day: 2026-01-31, q: '7', t: true, n: null}"))
 	expect(t, "names", strings.Join(r.probes[0].Names, "|"), "on|no|1.10|00501|2026-01-31|NULL||${x}")
 	expect(t, "data", r.probes[0].Data.String(),
 		`{"z":1.10,"a":9007199254740993,"zip":"00501","no":"no","day":"2026-01-31","q":"7","t":true,"n":null}`)
@@ -49,7 +49,7 @@ func TestProcessors(t *testing.T) {
 		"filter: false":        ``,
 	} {
 		r := newRig()
-		r.run(t, processing(processor), nil)
+		r.run(t, processing(processor))
 		expect(t, processor, strings.Join(r.chunks, ""), want)
 	}
 }
@@ -83,7 +83,7 @@ func TestPartitionsAndLists(t *testing.T) {
 		r := newRig()
 		r.run(t, `
 params: {n: {type: int, default: 3}}
-steps: [{name: a, read: {list: "[partition * 10]"}, write: keep, partition: `+partition+"}]", nil)
+steps: [{name: a, read: {list: "[partition * 10]"}, write: keep, partition: `+partition+"}]")
 		slices.Sort(r.chunks)
 		expect(t, partition, strings.Join(r.chunks, " "), "10 20 30")
 	}
@@ -126,7 +126,7 @@ on_failure:
 }
 
 func TestKindsOfOneNameAreToldApartByTheirKeys(t *testing.T) {
-	run := newRig().run(t, "steps: [{name: a, tasklet: {await: {file: f}}}, {name: b, tasklet: {await: {subject: s}}}]", nil)
+	run := newRig().run(t, "steps: [{name: a, tasklet: {await: {file: f}}}, {name: b, tasklet: {await: {subject: s}}}]")
 	expect(t, "kinds", string(run.Step("a").Result["by"])+string(run.Step("b").Result["by"]), `"file""subject"`)
 }
 
@@ -206,7 +206,7 @@ x-base: &base {text: base, count: 1}
 steps:
   - {name: a, tasklet: {probe: *base}}
   - {name: b, tasklet: {probe: {count: 2, <<: *base}}}
-`, nil)
+`)
 	expect(t, "settings", fmt.Sprintln(r.probes[0].Text, r.probes[0].Count, r.probes[1].Text, r.probes[1].Count), "base 1 base 2\n")
 }
 
@@ -223,7 +223,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig()
-			r.run(t, text, nil)
+			r.run(t, text)
 			expect(t, "text", r.probes[0].Text, "서울\ntwo\n")
 		})
 	}
