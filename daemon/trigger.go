@@ -12,8 +12,8 @@ import (
 	"github.com/batchd/batchd/step"
 )
 
-// recheckEvery is the pause before something that failed for good is tried again: an operator may have
-// mended it meanwhile.
+// recheckEvery is the longest pause before something that failed is tried again. Even a fault that is no
+// outage is worth that: an operator may have mended it meanwhile.
 const recheckEvery = 10 * time.Second
 
 // triggers are the goroutines that start one definition of a job.
@@ -65,16 +65,12 @@ func (t *triggers) keepTrying(ctx context.Context, preparing *sync.WaitGroup, so
 	key := noteKey{t.job.Name, source}
 	t.running.Go(func() {
 		defer t.report(key, "", "")
-		for {
+		for wait := recheckEvery / 64; ; wait = min(2*wait, recheckEvery) {
 			err := step.Guard(func() error { return act(ctx, func() { t.report(key, "", ""); tried() }) })
 			if tried(); err == nil || ctx.Err() != nil {
 				return
 			}
 			t.report(key, "the job is not ready; trying again", t.job.Conceal(source+": "+err.Error()))
-			wait := recheckEvery
-			if step.ClassOf(err) == step.ClassOutage {
-				wait = time.Second
-			}
 			if !pause(ctx, wait) {
 				return
 			}

@@ -2,10 +2,12 @@
 package testenv
 
 import (
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 )
@@ -49,15 +51,18 @@ func Shared(t testing.TB, name string) string {
 	return path
 }
 
-// FreePort returns a loopback port that nothing listened on a moment ago.
+// FreePort returns a loopback port that nothing listened on a moment ago. It is below the range that
+// systems give to outgoing connections, one of which could otherwise take it first.
 func FreePort(t testing.TB) int {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	for range 100 {
+		port := 10000 + rand.IntN(22000)
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil && listener.Close() == nil {
+			return port
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
+	t.Fatal("found no free port")
+	return 0
 }
 
 // Eventually waits for a condition, for longer than a loaded machine could need.
