@@ -44,16 +44,16 @@ func newActivity() *activity {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return &activity{
-		items:   counter("batchd_items_total", "Committed items, by what became of them.", "job", "step", "outcome"),
-		retries: counter("batchd_retries_total", "Tries that met an outage and were repeated.", "job", "step"),
-		runs:    counter("batchd_runs_total", "Attempts of runs that ended, by their status.", "job", "status"),
+		items:   counter("batchd_items_total", "Committed items, by what became of them.", jobLabel, "step", "outcome"),
+		retries: counter("batchd_retries_total", "Tries that met an outage and were repeated.", jobLabel, "step"),
+		runs:    counter("batchd_runs_total", "Attempts of runs that ended, by their status.", jobLabel, "status"),
 		commits: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "batchd_commit_duration_seconds", Help: "Time spent writing and committing a chunk.",
 			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, 1, 5, 30},
-		}, []string{"job", "step"}),
+		}, []string{jobLabel, "step"}),
 		lastCommit: prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "batchd_last_commit_timestamp_seconds", Help: "When the step last committed in this process.",
-		}, []string{"job", "step"}),
+		}, []string{jobLabel, "step"}),
 		steps: map[stepLabels]bool{}, workers: map[workerID]*worker{}, completed: map[string]string{},
 	}
 }

@@ -19,6 +19,8 @@ import (
 )
 
 const (
+	// jobLabel is not "job", which Prometheus keeps for the target.
+	jobLabel = "job_name"
 	// scrapeTimeout is below Prometheus's own default, so that a stuck store still leaves the other metrics.
 	scrapeTimeout = 5 * time.Second
 	// A job's last success is looked for in this many pages of its history.
@@ -63,8 +65,8 @@ func (c *standing) Collect(metrics chan<- prometheus.Metric) {
 	out.send("batchd_build_info", "The version of batchd, in its labels.", 1, "version", opts.Version, "go_version", runtime.Version())
 	out.send("batchd_ready", "1 while /readyz passes.", oneIf(opts.Readiness() == nil))
 	for at, wait := range c.server.activity.waits(time.Now()) {
-		out.send("batchd_oldest_unprocessed_age_seconds", "Age of the oldest message that the step has not committed.", wait.age.Seconds(), "job", at.job, "step", at.step)
-		out.send("batchd_retrying", "1 while the step waits for an outage to pass.", oneIf(wait.retrying), "job", at.job, "step", at.step)
+		out.send("batchd_oldest_unprocessed_age_seconds", "Age of the oldest message that the step has not committed.", wait.age.Seconds(), jobLabel, at.job, "step", at.step)
+		out.send("batchd_retrying", "1 while the step waits for an outage to pass.", oneIf(wait.retrying), jobLabel, at.job, "step", at.step)
 	}
 	// One that stands by leaves the jobs to the one that runs them, so that an alert fires once.
 	if service := c.server.service.Load(); service != nil && opts.Operating() {
@@ -86,9 +88,9 @@ func (c *standing) collectJobs(ctx context.Context, service control.Service, out
 		if !j.Defined && j.Problem == "" {
 			continue // It was removed, and must not go on raising alerts.
 		}
-		out.send("batchd_job_problem", "1 while the job's file or a trigger has a fault.", oneIf(j.Problem != ""), "job", j.Name)
+		out.send("batchd_job_problem", "1 while the job's file or a trigger has a fault.", oneIf(j.Problem != ""), jobLabel, j.Name)
 		for _, status := range []job.Status{job.Queued, job.Running, job.Completed, job.Failed, job.Stopped, job.Abandoned} {
-			out.send("batchd_job_status", "1 for the status of the job's newest run.", oneIf(j.Status == status), "job", j.Name, "status", string(status))
+			out.send("batchd_job_status", "1 for the status of the job's newest run.", oneIf(j.Status == status), jobLabel, j.Name, "status", string(status))
 		}
 		if j.Run != "" {
 			if err := errors.Join(collectSteps(ctx, service, j, out), c.findSuccess(ctx, service, j.Name)); err != nil {
@@ -96,7 +98,7 @@ func (c *standing) collectJobs(ctx context.Context, service control.Service, out
 			}
 		}
 		out.send("batchd_last_success_timestamp_seconds", "When a run of the job last completed; 0 if none has.",
-			float64(max(c.successes[j.Name].UnixMilli(), 0))/1e3, "job", j.Name)
+			float64(max(c.successes[j.Name].UnixMilli(), 0))/1e3, jobLabel, j.Name)
 	}
 	return err
 }
@@ -107,9 +109,9 @@ func collectSteps(ctx context.Context, service control.Service, j control.JobInf
 		return err
 	}
 	for _, s := range run.Steps {
-		out.send("batchd_lag_items", "Items that the step has left to read, as of its last commit.", float64(s.Lag), "job", j.Name, "step", s.Name)
+		out.send("batchd_lag_items", "Items that the step has left to read, as of its last commit.", float64(s.Lag), jobLabel, j.Name, "step", s.Name)
 		for outcome, count := range outcomes(s.Counts) {
-			out.send("batchd_run_items", "Items of the job's newest run, over all its attempts.", float64(count), "job", j.Name, "step", s.Name, "outcome", outcome)
+			out.send("batchd_run_items", "Items of the job's newest run, over all its attempts.", float64(count), jobLabel, j.Name, "step", s.Name, "outcome", outcome)
 		}
 	}
 	return err
