@@ -16,6 +16,9 @@ import (
 // maxForwardedText bounds each header that Forward adds, since an error can quote its item.
 const maxForwardedText = 2 << 10
 
+// layoutHeader holds what a file's header said, without which a row of it cannot be read.
+const layoutHeader = "Batchd-Layout"
+
 // Forward returns a function for [step.Skip.Forward] that publishes each skipped item to a stream: its
 // original bytes and headers, and Batchd- headers that say what went wrong and where. It returns once the
 // stream has stored them all, so a stream that is full or missing holds the chunk back.
@@ -57,9 +60,13 @@ func forward(ctx context.Context, client *Client, subject string, x *step.Execut
 func forwarded(subject string, x *step.Execution, cp step.Checkpoint, skipped step.Skipped) outgoing {
 	origin := skipped.Origin
 	m := outgoing{subject: subject, data: origin.Data, headers: forwardHeaders(x, skipped)}
+	if len(origin.Layout) > 0 {
+		m.headers = append(m.headers, outgoingHeader{layoutHeader, string(origin.Layout)})
+	}
 	for _, name := range slices.Sorted(maps.Keys(origin.Headers)) {
 		// An item that was forwarded before has the Batchd- headers of that time.
-		if steersPublishing(name) || strings.HasPrefix(name, "Batchd-") || checkPublishHeader(name) != nil {
+		stale := strings.HasPrefix(name, "Batchd-") && name != layoutHeader
+		if steersPublishing(name) || stale || checkPublishHeader(name) != nil {
 			continue
 		}
 		for _, value := range origin.Headers[name] {

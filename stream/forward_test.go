@@ -18,7 +18,7 @@ func TestForwardKeepsTheItemAndSendsItOnce(t *testing.T) {
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{MaxMsgSize: 4000})
 	items := []step.Skipped{
 		{Err: errors.New("not\r\nJSON"), Phase: step.ReadPhase, Origin: step.Origin{
-			Where: "ORDERS sequence 7", Sequence: 7, Subject: "orders.new", Data: []byte("{\xff"),
+			Where: "ORDERS sequence 7", Sequence: 7, Subject: "orders.new", Data: []byte("{\xff"), Layout: []byte(`{"names":["a  b"]}`),
 			Headers: nats.Header{"Trace": {"a", "b"}, "Nats-Expected-Stream": {"ORDERS"}, "Nats-Msg-Id": {"7"}, "Batchd-Error": {"old"}},
 		}},
 		{Err: errors.New("too large"), Origin: step.Origin{Where: "ORDERS sequence 8", Data: make([]byte, 5000)}},
@@ -32,7 +32,7 @@ func TestForwardKeepsTheItemAndSendsItOnce(t *testing.T) {
 	msgs := r.messages()
 	for name, want := range map[string]string{
 		"Trace": "a,b", "Nats-Expected-Stream": "", "Batchd-Error": "not JSON", "Batchd-Phase": "read", "Batchd-Job": "orders",
-		"Batchd-Origin": "ORDERS sequence 7", "Batchd-Subject": "orders.new", "Batchd-Sequence": "7",
+		"Batchd-Origin": "ORDERS sequence 7", "Batchd-Subject": "orders.new", "Batchd-Sequence": "7", "Batchd-Layout": `{"names":["a  b"]}`,
 	} {
 		if got := strings.Join(msgs[0].Header[name], ","); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)

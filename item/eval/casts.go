@@ -1,7 +1,9 @@
 package eval
 
 import (
+	"cmp"
 	"encoding/base64"
+	"encoding/csv"
 	"strings"
 	"unicode/utf8"
 
@@ -21,6 +23,7 @@ var castFunctions = map[string]function{
 		return item.Text(string(args[0].AppendJSON(nil))), nil
 	}, anyOrNull),
 	"fromJSON": takes(fromJSON, textType),
+	"fromCSV":  takes(fromCSV, textType, listType, textType).lastOptional(),
 	"toBase64": takes(func(args []item.Value) (item.Value, error) {
 		return item.Text(base64.StdEncoding.EncodeToString(args[0].AppendText(nil))), nil
 	}, textType),
@@ -86,6 +89,33 @@ func fromJSON(args []item.Value) (item.Value, error) {
 		return v, refuse("%s is not JSON, or is too large or too deeply nested", args[0])
 	}
 	return v, nil
+}
+
+// fromCSV reads one row, given the names of its columns and perhaps its separator.
+func fromCSV(args []item.Value) (item.Value, error) {
+	separator := []rune(cmp.Or(optional(args, 2).String(), ","))
+	if len(separator) != 1 {
+		return item.Value{}, refuse("the separator %s is not one character", args[2])
+	}
+	reader := csv.NewReader(strings.NewReader(args[0].String()))
+	reader.Comma = separator[0]
+	rows, err := reader.ReadAll()
+	if err != nil || len(rows) != 1 {
+		return item.Value{}, refuse("%s is not one row of CSV", args[0])
+	}
+	shape := &item.Shape{Untyped: true}
+	for name := range args[1].Elements() {
+		shape.Names = append(shape.Names, name.String())
+	}
+	cells := rows[0]
+	if len(cells) < len(shape.Names) || strings.Join(cells[len(shape.Names):], "") != "" {
+		return item.Value{}, refuse("%s does not have a cell for each of the columns %s", args[0], args[1])
+	}
+	values := make([]item.Value, len(shape.Names))
+	for i := range values {
+		values[i] = item.Text(cells[i])
+	}
+	return item.Object(shape, values), nil
 }
 
 func fromBase64(args []item.Value) (item.Value, error) {
