@@ -3,6 +3,7 @@ package format
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -108,28 +109,54 @@ func (d *Decoder) nextRow(r *Record) error {
 }
 
 // swallowsRows recognises two stray quotes that pair up. That is valid CSV, and only shows in that each
-// line between them has the separators of a row. A few such lines may be prose, and are only noted.
+// line between them has the separators of a row. A few such lines may be prose, and are only noted unless
+// they also have a row's numbers.
 func (d *Decoder) swallowsRows(row span) bool {
 	const beyondChance = 10
 	perRow := d.layout.Cells - 1
-	if row.lines < 3 || perRow < 1 || d.options.TrustQuotes {
+	if row.lines < 2 || perRow < 1 || d.options.TrustQuotes {
 		return false
 	}
-	for line := range strings.FieldsFuncSeq(d.in.rest[:row.size], func(r rune) bool { return r == '\n' || r == '\r' }) {
+	lines := strings.FieldsFuncSeq(d.in.rest[:row.size], func(r rune) bool { return r == '\n' || r == '\r' })
+	for line := range lines {
 		if strings.Count(line, d.layout.Separator) != perRow {
 			return false
 		}
 	}
-	if row.lines >= beyondChance || d.layout.checkWidth(d.table.cells) != nil {
+	if row.lines >= beyondChance || d.layout.checkWidth(d.table.cells) != nil || numbersLineUp(d.table.cells, lines, d.layout.Separator) {
 		return true
 	}
-	if !d.table.notedQuotes {
+	if row.lines > 2 && !d.table.notedQuotes {
 		d.table.notedQuotes = true
 		d.source.Notef("%s lines %d to %d are quoted as one row, though each looks like a row: "+
 			"if quotes are plain text in this file, set quotes: false", d.source.Name, d.in.line, d.in.line+row.lines-1)
 	}
 	return false
 }
+
+// numbersLineUp reports whether a row has numbers or dates, and each of its lines, taken as a row, has them
+// in the same columns. The cells outside the quotes are real under either reading, so they are the model.
+// Prose puts a space after a separator, which a file's own rows then do too.
+func numbersLineUp(cells []string, lines iter.Seq[string], separator string) bool {
+	if !slices.ContainsFunc(cells, isLoneNumber) {
+		return false
+	}
+	var model []string
+	for line := range lines {
+		parts := strings.Split(line, separator)
+		if model == nil {
+			model = parts
+		}
+		for i, part := range parts[:min(len(parts), len(cells))] {
+			if isLoneNumber(cells[i]) && (!looksNumeric(part) || strings.HasPrefix(part, " ") != strings.HasPrefix(model[i], " ")) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func isLoneNumber(cell string) bool { return looksNumeric(cell) && !strings.ContainsAny(cell, "\r\n") }
 
 func (d *Decoder) rowItem(_ string, meta *item.Meta) (item.Item, error) {
 	t := &d.table

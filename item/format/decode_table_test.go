@@ -92,10 +92,21 @@ func TestDecodeCells(t *testing.T) {
 }
 
 func TestDecodeTellsOfStrayQuotesThatPairUp(t *testing.T) {
-	got := decodeFile("a.csv", "a,b,c\n1,\"x,1\n2,y,2\n3,z\",3\n", decodeOptions{})
+	got := decodeFile("a.csv", "a,b,c\np,\"x,s\nq,y,t\nr,z\",u\n", decodeOptions{})
 	if len(got.notes) != 1 || !strings.Contains(got.notes[0], "lines 2 to 4") {
 		t.Errorf("notes: %q", got.notes)
 	}
+}
+
+func TestDecodeTellsAFewSwallowedRowsFromProseByTheirNumbers(t *testing.T) {
+	const two = "id,size,price\n1,\"large,2.50\n2,12\",3.00\n"
+	decodeCases(t, "a.csv", map[string]decodeCase{
+		"two rows":       {content: two, want: "line 2…up to line 3\n" + `{"id":"2","size":"12\"","price":"3.00"}`},
+		"meant":          {two, `{"id":"1","size":"large,2.50\n2,12","price":"3.00"}`, decodeOptions{TrustQuotes: true}},
+		"an address":     {content: "id,to,price\n1,\"Elm St,5\nSalem,OR\",3\n", want: `{"id":"1","to":"Elm St,5\nSalem,OR","price":"3"}`},
+		"house numbers":  {content: "id,to,price\n1,\"Flat, 5\n12, Elm St\",3\n", want: `{"id":"1","to":"Flat, 5\n12, Elm St","price":"3"}`},
+		"a last comment": {content: "id,note\n1,\"Hello\nyes, you\"\n", want: `{"id":"1","note":"Hello\nyes, you"}`},
+	})
 }
 
 func TestDecodeLetsNoPairOfStrayQuotesSwallowManyRows(t *testing.T) {
