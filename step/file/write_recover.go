@@ -137,13 +137,18 @@ func (s *writeSession) allowNewManifest(saved step.Checkpoint) error {
 	if err := json.Unmarshal(saved.Sink, &was); err != nil {
 		return fmt.Errorf("checkpoint %s: %w", saved.Key, err)
 	}
+	// Only then is the state store known to be as far as the manifest was.
+	inGoodOrder := saved.Stopped || s.x.Reopening
 	switch {
 	case was.Host != s.host && was.Host != "" && s.host != "":
 		return fmt.Errorf("this run wrote %d items to files on host %s, and they are not in %s on %s: run it there, "+
 			"bring the folder here with its %s folder, or abandon the run", saved.Counts.Written, was.Host, s.root, s.host, manifestFolder)
-	case !s.mayBeTakenAway():
+	case !s.mayBeTakenAway(), !inGoodOrder && !saved.Continuous:
 		return fmt.Errorf("this run wrote %d items, and %s has no manifest of them: put the files back with their %s folder, "+
 			"or abandon the run and start it again", saved.Counts.Written, s.root, manifestFolder)
+	case !inGoodOrder:
+		return fmt.Errorf("this run wrote %d items and was cut off, and %s has no manifest of them: put the files back with their %s folder, %s",
+			saved.Counts.Written, s.root, manifestFolder, s.orSeek(saved))
 	}
 	s.x.Notef("%s has no manifest of the items written so far: going on after them", s.root)
 	return nil
@@ -190,14 +195,17 @@ func (s *writeSession) checkRecentOutput(ctx context.Context, m *manifest, cp st
 			return err
 		}
 		if size < file.Size && (size > 0 || !m.Closed) {
-			return fmt.Errorf("%w: put it back, or say where to go on from with `batchd seek %s --to SEQUENCE` (%d is next)",
-				s.shortened(file, size), s.x.JobName, m.Checkpoint.LastSequence+1)
+			return fmt.Errorf("%w: put it back, %s", s.shortened(file, size), s.orSeek(*m.Checkpoint))
 		}
 	}
 	if m.Closed {
 		m.Recent = nil
 	}
 	return nil
+}
+
+func (s *writeSession) orSeek(last step.Checkpoint) string {
+	return fmt.Sprintf("or say where to go on from with `batchd seek %s --to SEQUENCE` (%d is next)", s.x.JobName, last.LastSequence+1)
 }
 
 // sizeOf returns the present size of a file that grows, which is 0 if it is missing.

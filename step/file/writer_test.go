@@ -303,6 +303,16 @@ func TestLostOutputIsRefused(t *testing.T) {
 		r.finish()
 		p.wantOnce(50)
 	})
+	t.Run("the whole folder gone after a crash, until a seek", func(t *testing.T) {
+		p, r := started(t, true)
+		r.breakAt(step.ChunkAcked, 1)
+		p.check(os.RemoveAll(p.local("out")))
+		r.wantRefusal("was cut off", "no manifest", "batchd seek job", "31 is next")
+		cp, _ := r.Load(t.Context())
+		p.check(r.Save(t.Context(), cp.MovedTo([]byte("0"))))
+		r.finish()
+		p.wantOnce(50)
+	})
 	t.Run("files of another host, until they are brought", func(t *testing.T) {
 		p, r := started(t, true)
 		cp, _ := r.Load(t.Context())
