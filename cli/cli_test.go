@@ -24,7 +24,7 @@ func TestWrongCallsExitWithTwoAndSayWhy(t *testing.T) {
 		{"stauts", "status"},
 		{"run", "an argument is missing"},
 		{"status a b", "too many arguments"},
-		{"run FILE --agian", "unknown flag: --agian"},
+		{"run FILE --afresh", "unknown flag: --afresh"},
 		{"run FILE 2026-03-31", "key=value"},
 		{"run FILE day=2026-03-30 day=2026-03-31", "twice"},
 		{"run FILE", "day"},
@@ -39,6 +39,7 @@ func TestWrongCallsExitWithTwoAndSayWhy(t *testing.T) {
 		{"run FILE --tlscert cert.pem", "--tlskey"},
 		{"runs --limit 0", "from 1"},
 		{"serve FILE --listen 127.0.0.1:0 --http off", "is a file"},
+		{"serve . --listen 127.0.0.1:0 --http off --tlscert cert.pem --tlskey key.pem", "--nats"},
 		{"publish in.items missing.jsonl", "missing.jsonl"},
 		{"migrate", "--nats"},
 	} {

@@ -73,6 +73,8 @@ func verdict(run job.Run) error {
 		return fmt.Errorf("%s failed: %s", subject, run.Error)
 	case job.Abandoned:
 		return fmt.Errorf("%s was abandoned", subject)
+	case job.Running:
+		return exitError{fmt.Errorf("%s goes on in another process: batchd stop stops it", subject), ExitStopped}
 	}
 	return exitError{fmt.Errorf("%s has stopped: the same command resumes it", subject), ExitStopped}
 }

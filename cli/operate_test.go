@@ -75,6 +75,17 @@ func TestStopAndAbandonInAService(t *testing.T) {
 	s.ok("abandon", "gated").says("is ABANDONED")
 }
 
+func TestInterruptingAWaitLeavesTheRunGoing(t *testing.T) {
+	s := newShell(t)
+	s.write("jobs/gated.yaml", gatedJob)
+	service := s.serve()
+	waiting := s.background("start", "gated", "--wait")
+	service.reaches("waiting for ")
+	waiting.interrupt()
+	waiting.exits(cli.ExitStopped)
+	want(t, "the status", s.status("gated").Status, job.Running)
+}
+
 func TestStopAndAbandonAnInterruptedRunWithNoService(t *testing.T) {
 	s := newShell(t)
 	file := s.write("jobs/gated.yaml", "params: {n: {default: one}}"+gatedJob)

@@ -45,6 +45,10 @@ and --password. On any address but loopback it needs those, as the page needs --
 					return wrongCall("%s is a file: serve its folder, or use batchd run", opts.Dir)
 				}
 			}
+			if s := a.settings.server; s.URL == "" && s.Creds+s.NKey+s.TLSCert+s.TLSCA != "" {
+				return wrongCall("the embedded server has no TLS, nkeys or credentials files: " +
+					"leave those flags and variables out, or name a server that has them with --nats")
+			}
 			opts.Retention = job.Retention{Age: keepFor.value, Runs: int(keepRuns)}
 			return a.serve(cmd.Context(), opts)
 		},

@@ -77,7 +77,8 @@ func (a *app) follow(ctx context.Context, service control.Service, run job.Run, 
 	}
 	ended, err := service.Status(ctx, run.Job, control.RunRequest{Run: run.ID, Wait: true})
 	if ctx.Err() != nil {
-		return exitError{fmt.Errorf("run %s of %s goes on in the service: batchd stop stops it", run.ID, run.Job), ExitStopped}
+		run.Status = job.Running
+		return verdict(run)
 	} else if err != nil {
 		// Not wrapped: a service that has gone away with the run is no reason to start it here.
 		return fmt.Errorf("lost sight of run %s of %s, which goes on when the service is back: %s", run.ID, run.Job, err.Error())

@@ -20,11 +20,7 @@ const patience = 10 * time.Second
 func (a *app) openState(ctx context.Context, wait time.Duration) (kv.Store, error) {
 	switch {
 	case a.settings.shared():
-		store, err := a.openShared(ctx, wait)
-		if err == nil {
-			err = refuseHalfMigrated(ctx, store)
-		}
-		return store, err
+		return a.openShared(ctx, wait, refuseHalfMigrated)
 	case a.unlock == nil:
 		return kv.Memory(), nil
 	}
@@ -54,15 +50,22 @@ func (a *app) openLocal() (kv.Store, error) {
 	return store, err
 }
 
-func (a *app) openShared(ctx context.Context, wait time.Duration) (store kv.Store, _ error) {
+// openShared also waits out an outage during its checks of the store.
+func (a *app) openShared(ctx context.Context, wait time.Duration, checks ...func(context.Context, kv.Store) error) (store kv.Store, _ error) {
 	for began, told := time.Now(), (time.Time{}); ; {
 		js, err := a.nats.JetStream(ctx)
-		if err == nil {
-			store, err = shared.Open(ctx, js, a.settings.bucket())
+		if store == nil && err == nil {
+			if store, err = shared.Open(ctx, js, a.settings.bucket()); err == nil {
+				a.atExit(store.Close)
+			}
+		}
+		for _, check := range checks {
+			if err == nil {
+				err = check(ctx, store)
+			}
 		}
 		switch {
 		case err == nil:
-			a.atExit(store.Close)
 			return store, nil
 		case step.ClassOf(err) != step.ClassOutage, wait >= 0 && time.Since(began) >= wait:
 			return nil, err

@@ -15,6 +15,7 @@ import (
 var version string
 
 func main() {
+	keepMemorySmall()
 	ctx, interrupt := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

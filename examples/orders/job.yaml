@@ -1,5 +1,6 @@
 # Publishes sample orders to a stream, then reads them back in chunks into out/totals.jsonl.
 # Each run publishes the orders once more, and reads only those that no earlier run has read.
+# The output remembers how far it has got, so to start over delete out/ as well as the data folder.
 name: orders
 
 streams:

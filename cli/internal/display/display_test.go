@@ -78,7 +78,7 @@ func TestTheMeterTellsRateAndTimeLeft(t *testing.T) {
 		{"resumed halfway", 50_000, 5, func(s int64) (int64, step.Progress) {
 			return 50_000 + 1000*s, step.Progress{Fraction: float64(50+s) / 100}
 		}, "55% 55,000 read, 1,000/s, 45s left"},
-		{"following", 0, 5, func(s int64) (int64, step.Progress) { return 2 * s, step.Progress{Lag: 1500} }, "10 read, 2/s, 1,500 behind"},
+		{"following", 0, 5, func(s int64) (int64, step.Progress) { return 2 * s, step.Progress{Lag: 1500} }, "10 read, 2.0/s, 1,500 behind"},
 		{"slowed down", 0, 60, func(s int64) (int64, step.Progress) { return 1_000_000 + 20*s, step.Progress{} }, "1,001,200 read, 20/s"},
 	} {
 		m, now := (&Progress{}).newMeter("step", began, test.resumed), began

@@ -55,11 +55,15 @@ func (o *output) Write(data []byte) (int, error) {
 	return len(data), err
 }
 
+// lineStart clears what is left of a bar after the terminal's echo of ^C has moved the cursor.
+const lineStart = "\r\x1b[K"
+
 func (o *output) writeRaw(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.bars != nil {
-		return o.bars.Write(data)
+		_, err := o.bars.Write(append([]byte(lineStart), data...))
+		return len(data), err
 	}
 	n, err := o.to.Write(data)
 	o.failure = cmp.Or(o.failure, err)
