@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -95,11 +96,19 @@ func (l *lab) setUp() {
 
 func (l *lab) build(name, pkg string) string {
 	path := filepath.Join(l.dir, name)
-	cmd := exec.CommandContext(l.ctx, "go", "build", "-o", path, pkg)
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	out, err := cmd.CombinedOutput()
-	require(err == nil, "build %s: %v\n%s", name, err, out)
+	l.goCommand("build", "-o", path, pkg)
 	return path
+}
+
+// goCommand gives the go command a process group, so that an interrupt also ends what that has started.
+func (l *lab) goCommand(args ...string) string {
+	cmd := exec.CommandContext(l.ctx, "go", args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Env = append(os.Environ(), "GOTMPDIR="+l.dir)
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	out, err := cmd.CombinedOutput()
+	require(err == nil, "%s: %v\n%s", cmd, err, out)
+	return string(out)
 }
 
 // folder returns an empty folder that lasts as long as the scope.

@@ -31,9 +31,9 @@ type suite struct {
 
 func suites() []suite {
 	return []suite{
-		{"main", mainSuite}, {"memory", memorySuite}, {"skip", skipSuite}, {"control", controlSuite},
-		{"tables", tablesSuite}, {"formats", formatsSuite}, {"service", serviceSuite}, {"shapes", shapesSuite},
-		{"shared", sharedSuite},
+		{"main", mainSuite}, {"memory", memorySuite}, {"skip", skipSuite}, {"engine", engineSuite},
+		{"control", controlSuite}, {"tables", tablesSuite}, {"formats", formatsSuite}, {"service", serviceSuite},
+		{"shapes", shapesSuite}, {"shared", sharedSuite},
 	}
 }
 
