@@ -132,6 +132,9 @@ func (a *app) reportEnd(run job.Run, err error, stepsShown bool) error {
 			a.screen.Note("%s", s)
 		}
 	}
+	if run.Kind == job.ReplayKind && run.Status == job.Completed && len(run.Steps) == 0 {
+		a.screen.Note("there were no skipped items to replay")
+	}
 	if a.settings.json {
 		if err := a.screen.JSON(run); err != nil {
 			return err

@@ -126,6 +126,7 @@ func TestSkippedItemsAreListedReplayedAndDismissed(t *testing.T) {
 		s.ok("replay", ref, "--match", `"n":3`, "--step", "sort").says("COMPLETED read=1 filtered=0 written=1")
 		s.wantFile("out.jsonl", "{\"n\":1}\n{\"n\":3}\n")
 		s.ok("skipped", ref).says(`{"n":2}`).omits(`{"n":3}`, "broken")
+		s.ok("replay", ref, "--match", "no such text").says("no skipped items")
 		s.ok("skipped", ref, "--all").says("unresolved", "replayed", "dismissed")
 	})
 }

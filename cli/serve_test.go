@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -81,6 +82,24 @@ func TestTheServiceIsFoundThroughNATS(t *testing.T) {
 	remote.ok("status", "drain").says("COMPLETED", "connect to NATS")
 	far.exits(cli.ExitFailed, "status", "drain").says("connect to NATS")
 	remote.exits(cli.ExitFailed, "start", file).omits("foreground")
+}
+
+func TestServePassesOnItsHTTPAndHistoryFlags(t *testing.T) {
+	s := newShell(t).with("BATCHD_HTTP_TOKEN", "a-token-of-some-length")
+	file := s.write("jobs/squares.yaml", squaresJob)
+	for range 3 {
+		s.ok("run", file)
+	}
+	service := s.serve("--http", "127.0.0.1:0", "--keep-runs", "2")
+	page := regexp.MustCompile(`http://[^"]+`).FindString(service.output())
+	for path, status := range map[string]int{"/healthz": http.StatusOK, "/api/jobs": http.StatusUnauthorized} {
+		response, err := http.Get(page + path)
+		must(t, err)
+		response.Body.Close()
+		want(t, "the status of "+path, response.StatusCode, status)
+	}
+	service.reaches("history pruned")
+	want(t, "the runs that are left", len(decoded[[]job.Run](s.ok("runs", "--json"))), 2)
 }
 
 func TestTheEmbeddedServerNeedsCredentialsBeyondLoopback(t *testing.T) {
