@@ -36,12 +36,6 @@ func hasStatus(want job.Status) func(job.Run, error) {
 	}
 }
 
-func timed(f func()) time.Duration {
-	began := time.Now()
-	f()
-	return time.Since(began)
-}
-
 // latencies collects times in milliseconds, under names that keep the order of their first use.
 type latencies struct {
 	names []string
@@ -58,7 +52,11 @@ func (ls *latencies) add(name string, d time.Duration) {
 	ls.of[name] = append(ls.of[name], milliseconds(d))
 }
 
-func (ls *latencies) time(name string, f func()) { ls.add(name, timed(f)) }
+func (ls *latencies) time(name string, f func()) {
+	began := time.Now()
+	f()
+	ls.add(name, time.Since(began))
+}
 
 // command times a whole batchd process, whose output must have a word in it.
 func (l *lab) command(ls *latencies, env []string, word string, args ...string) {

@@ -1,17 +1,12 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/batchd/batchd/daemon/control"
 	"github.com/batchd/batchd/job"
@@ -107,69 +102,4 @@ func (l *lab) running(flags []string) int {
 	p := l.start(nil, l.batchd, append([]string{"jobs"}, flags...)...)
 	l.wait(p)
 	return strings.Count(string(get(os.ReadFile(p.stdout))), string(job.Running))
-}
-
-func pagePaths() []string {
-	return []string{"/", "/api/jobs", "/api/status/one", "/api/runs/one", "/api/skipped/rejects", "/metrics"}
-}
-
-func longHistory(l *lab) {
-	n := l.scaled(100_000)
-	b, jobs := l.startNATS(), l.folder()
-	writeFile(jobs, "one.yaml", fmt.Sprintf("params: {n: {type: int}}\nconcurrency: %d\n", seeders)+oneStep(oneTasklet))
-	writeFile(jobs, "rejects.yaml", rejecting(n))
-	flags := []string{"--nats", b.url, "--data", l.folder(), "--keep-runs", strconv.Itoa(n)}
-	client := control.NewClient(b.conn, "batchd")
-	s := l.serve(jobs, flags...)
-	seeding := timed(func() { must(seedRuns(l.ctx, client, n)) })
-	l.complete(client, "rejects")
-	skipped := get(client.Status(l.ctx, "rejects", control.RunRequest{})).Step("work").Skipped
-	require(skipped == int64(n), "%d items were skipped in place of %d", skipped, n)
-	l.stop(s.process)
-	s = l.serve(jobs, flags...)
-	ready := time.Since(s.began)
-
-	var ls latencies
-	for range 10 * l.rounds {
-		l.timeLooks(&ls, client)
-		l.command(&ls, nil, "COMPLETED", "status", "one", "--nats", b.url)
-		l.command(&ls, nil, "COMPLETED", "runs", "one", "--nats", b.url)
-		l.command(&ls, nil, "item < 0", "skipped", "rejects", "--nats", b.url)
-		for _, path := range pagePaths() {
-			ls.time("`GET "+path+"`", func() { l.fetch("http://" + s.http + path) })
-		}
-		l.sleep(100 * time.Millisecond) // The rounds then span the pruning that follows a start.
-	}
-	l.table(fmt.Sprintf("%s runs, made at %s a second, and as many skipped items. A restart was ready in %s s.",
-		count(n), number(float64(n)/seeding.Seconds()), number(ready.Seconds())), "Case", "ms", "Median")
-	for _, name := range ls.names {
-		l.row(name, ls.of[name].String(), atMost(ls.of[name].median(), 50))
-	}
-}
-
-// seeders is how many runs are made at a time, so that they share their syncs.
-const seeders = 8
-
-func seedRuns(ctx context.Context, client *control.Client, n int) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(seeders)
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		group.Go(func() error {
-			params := map[string]control.Scalar{"n": control.Scalar(strconv.Itoa(i))}
-			run, err := client.Start(ctx, "one", control.StartRequest{Params: params, Wait: true})
-			if err == nil && run.Status != job.Completed {
-				err = fmt.Errorf("a run is %s: %s", run.Status, run.Error)
-			}
-			return err
-		})
-	}
-	return group.Wait()
-}
-
-func (l *lab) fetch(url string) {
-	client := http.Client{Timeout: time.Minute}
-	resp, err := client.Do(get(http.NewRequestWithContext(l.ctx, http.MethodGet, url, nil)))
-	must(err)
-	defer resp.Body.Close()
-	require(get(io.Copy(io.Discard, resp.Body)) > 0 && resp.StatusCode == http.StatusOK, "GET %s: %s", url, resp.Status)
 }
