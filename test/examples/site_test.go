@@ -37,7 +37,9 @@ func newSite(t *testing.T, example string) *site {
 	s := &site{T: t, batchd: proctest.New(t)}
 	s.must(os.CopyFS(s.batchd.Dir, os.DirFS(filepath.Join(examples, example))))
 	for _, leftOver := range []string{"out", "batchd-data", "inbox", "done"} { // From trying the example in place.
-		s.must(os.RemoveAll(s.path(leftOver)))
+		for _, path := range append(s.glob(leftOver), s.glob("*/"+leftOver)...) {
+			s.must(os.RemoveAll(path))
+		}
 	}
 	return s
 }
@@ -133,9 +135,9 @@ func (s *site) record(status int, args ...string) (run job.Run) {
 }
 
 // serve returns once the service answers.
-func (s *site) serve(args ...string) *proctest.Process {
+func (s *site) serve() *proctest.Process {
 	s.Helper()
-	p := s.start(append([]string{"serve", "."}, args...)...)
+	p := s.start("serve", ".")
 	p.Await(`"message":"ready"`)
 	return p
 }

@@ -13,13 +13,32 @@ import (
 	"github.com/batchd/batchd/internal/testenv"
 )
 
-func TestFirstJobWorksAsItsPageSays(t *testing.T) {
-	t.Parallel()
-	psql := testenv.Program(t, "psql", "/usr/lib/postgresql/*/bin")
-	s := (&site{T: t, batchd: proctest.New(t)}).withDatabase(pgtest.New(t))
+// shell has batchd and psql on its path.
+func (s *site) shell() proctest.Command {
+	psql := testenv.Program(s.T, "psql", "/usr/lib/postgresql/*/bin")
 	shell := s.batchd.With("PATH=" + strings.Join([]string{filepath.Dir(string(s.batchd.Binary)), filepath.Dir(psql), os.Getenv("PATH")}, ":"))
 	shell.Binary = "/bin/sh"
+	return shell
+}
 
+func TestCommandsOfTheExamplesPageWork(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, ".").withDatabase(pgtest.New(t))
+	for _, folder := range []string{"partner-file", "repair", "archive", "retention"} {
+		script := doctest.Find(t, "examples/README.md", folder, "sh")
+		if len(s.glob(folder+"/schema.sql")) > 0 {
+			script = doctest.Find(t, "examples/README.md", "Examples", "sh") + script
+		}
+		s.shell().Run(t, "-ec", "cd "+folder+"\n"+script).Expect(0, "COMPLETED")
+	}
+	s.equal("strikes and codes", s.db.Text("select count(*), (select count(*) from postal_codes) from strikes"), "6|8000")
+	s.equal("archived days", len(s.glob("archive/out/day=*")), 3)
+	s.equal("repaired", s.record(0, "status", "repair", "--data", "partner-file/batchd-data").Step("mend").Written, 2)
+}
+
+func TestFirstJobWorksAsItsPageSays(t *testing.T) {
+	t.Parallel()
+	s := (&site{T: t, batchd: proctest.New(t)}).withDatabase(pgtest.New(t))
 	for _, block := range doctest.Blocks(t, "docs/first-job.md") {
 		switch block.Language {
 		case "yaml":
@@ -32,7 +51,7 @@ func TestFirstJobWorksAsItsPageSays(t *testing.T) {
 		case "console":
 			for _, exchange := range strings.Split("\n"+block.Text, "\n$ ")[1:] {
 				command, shown, _ := strings.Cut(exchange, "\n")
-				p := shell.Run(t, "-c", command).Expect(0)
+				p := s.shell().Run(t, "-c", command).Expect(0)
 				// The page shows whole lines of the output, with … for what it leaves out of one.
 				pattern := "(?m)^" + strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(shown)), "…", ".*") + "$"
 				if printed := p.Stdout() + p.Stderr(); !regexp.MustCompile(pattern).MatchString(printed) {
