@@ -153,6 +153,8 @@ func (a *activity) waits(now time.Time) map[stepLabels]wait {
 type worker struct {
 	opened bool
 	counts step.Counts
+	// inHand says that a batch was read since the last commit.
+	inHand bool
 	// outage is when the outage being waited out began.
 	outage time.Time
 	// pending has the batches that are read and not committed, from the first that has a time.
@@ -168,22 +170,28 @@ func (w *worker) observe(e step.Event) {
 	case step.StepOpened:
 		// The pending batches will be read again, unless their commit went through after all.
 		if w.behind = w.waiting(); e.Counts.Read > w.counts.Read {
-			w.behind = time.Time{}
+			w.behind, w.inHand = time.Time{}, false
 		}
-		w.opened, w.counts, w.outage, w.pending = true, e.Counts, time.Time{}, nil
+		// A sink may open and yet refuse every write, so an outage with a batch in hand lasts until a commit.
+		if !w.inHand {
+			w.outage = time.Time{}
+		}
+		w.opened, w.counts, w.pending = true, e.Counts, nil
 	case step.ChunkRead:
-		if w.behind = (time.Time{}); len(w.pending) > 0 || !e.Progress.Oldest.IsZero() {
+		w.inHand, w.behind = true, time.Time{}
+		if len(w.pending) > 0 || !e.Progress.Oldest.IsZero() {
 			w.pending = append(w.pending, e.Progress)
 		}
 	case step.CheckpointSaved:
-		w.counts, w.outage = e.Counts, time.Time{}
+		w.counts, w.outage, w.inHand = e.Counts, time.Time{}, false
 		w.committed(e.Progress)
 	case step.Retrying:
 		if w.outage.IsZero() {
 			w.outage = time.Now()
 		}
 	case step.StepEnded:
-		if w.outage = (time.Time{}); job.Status(e.Status) == job.Completed {
+		w.outage = time.Time{}
+		if job.Status(e.Status) == job.Completed {
 			*w = worker{}
 		}
 	}
@@ -197,7 +205,8 @@ func (w *worker) committed(through step.Progress) {
 			break
 		}
 	}
-	if w.behind = (time.Time{}); through.Lag > 0 {
+	w.behind = time.Time{}
+	if through.Lag > 0 {
 		w.behind = through.Oldest
 	}
 }

@@ -107,7 +107,13 @@ func TestTheOldestMessageAgesWhileTheSinkIsDown(t *testing.T) {
 			t.Fatalf("the age is %v s, though the message is at least %v s old", got, least)
 		}
 	}
-	testenv.Eventually(t, "several retries", func() bool { grows(); return s.metric("batchd_retries_total"+labels) >= 4 })
+	testenv.Eventually(t, "several retries", func() bool {
+		grows()
+		if s.metric("batchd_retrying"+labels) != 1 {
+			t.Fatal("the outage seems to pass between two tries")
+		}
+		return s.metric("batchd_retries_total"+labels) >= 4
+	})
 	s.ask("GET /healthz", "").expect(http.StatusOK, "ok")
 	s.ask("POST /api/stop/orders", `{"wait": true}`).expect(http.StatusOK, `"status":"STOPPED"`)
 	grows()

@@ -17,9 +17,9 @@ import (
 	"github.com/batchd/batchd/step"
 )
 
-// A markup item keeps its angle brackets in its stored bytes, where JSON would escape them.
 const markup = `<b id=made>bold</b><script>window.ran=1</script><img src=x onerror=window.ran=1>`
 
+// A verbatim source keeps its items' bytes as they are, where JSON would escape them.
 type verbatim struct{ step.Source[string] }
 
 func (v verbatim) Open(ctx context.Context, x *step.Execution, from step.Checkpoint) (step.Reader[string], error) {
@@ -40,6 +40,7 @@ func (r verbatimReader) Read(ctx context.Context, limit step.Limit) (step.Batch[
 }
 
 func TestAnOperatorStartsAJobAndReplaysAnItemThatHoldsHTML(t *testing.T) {
+	t.Parallel()
 	var mended atomic.Bool
 	var written atomic.Int64
 	release := make(chan struct{})
@@ -108,7 +109,40 @@ func TestAnOperatorStartsAJobAndReplaysAnItemThatHoldsHTML(t *testing.T) {
 	b.expectQuiet(s.url, "")
 }
 
+func TestALongListIsPagedAndAHiddenPageAsksForNothing(t *testing.T) {
+	t.Parallel()
+	refuse := func(_ context.Context, n int) (int, error) { return 0, step.Bad(fmt.Errorf("%d is refused", n)) }
+	load := step.Chunk("load", step.Range(1, 600), refuse, discard[int](), step.Options{Skip: step.Skip{Limit: 600}})
+	s := serve(t, daemon.Options{Jobs: []job.Job{{Name: "rows", Steps: []step.Step{load}}}})
+	s.ask("POST /api/start/rows", `{"wait": true}`).expect(http.StatusOK, `"skipped":600`)
+	b := openBrowser(t)
+	b.do(chromedp.Navigate(s.url + "/#/jobs/rows/skipped"))
+	b.see(".coverage", "only the items loaded so far: 500 items")
+	b.press(`[aria-label="Dismiss this group"]`)
+	b.see("dialog", "Not possible here")
+	b.expect(`!document.querySelector("dialog .danger")`)
+	b.do(chromedp.KeyEvent(kb.Escape))
+	b.press(".coverage button")
+	b.see(".coverage", "600 items in 1 group, by error")
+
+	// A refresh calls fetch before it first waits, so the count needs no clock.
+	const fetchesWhen = `(() => {
+		const real = fetch;
+		let fetches = 0;
+		window.fetch = (...args) => (fetches++, real(...args));
+		Object.defineProperty(document, "hidden", {value: %t, configurable: true});
+		document.dispatchEvent(new Event("visibilitychange"));
+		dispatchEvent(new HashChangeEvent("hashchange"));
+		window.fetch = real;
+		return fetches;
+	})()`
+	b.expect(fmt.Sprintf(fetchesWhen, true) + " === 0")
+	b.expect(fmt.Sprintf(fetchesWhen, false) + " > 0")
+	b.expectQuiet(s.url, "")
+}
+
 func TestAnOperatorSignsInAndStopsARun(t *testing.T) {
+	t.Parallel()
 	wait := step.Tasklet("wait", func(ctx context.Context, _ *step.Execution) (step.Repeat, error) {
 		<-ctx.Done()
 		return step.Finished, ctx.Err()

@@ -6,7 +6,7 @@ import {h} from './dom.js';
 import {brief, plural, sentence, took} from './format.js';
 import {stateOf} from './parts.js';
 
-const nodeWidth = 168, nodeHeight = 66, gap = 36, lane = 22, inset = 22, letter = 7;
+const nodeWidth = 180, nodeHeight = 66, gap = 36, lane = 22, inset = 22, letter = 7;
 const endings = ['end', 'fail', 'stop'];
 
 // flow draws the steps of a job. With a run, given as {steps, selected, select}, they are buttons that

@@ -23,13 +23,13 @@ export const bytesOf = item => item.origin.data
   ? Uint8Array.from(atob(item.origin.data), c => c.charCodeAt(0))
   : new TextEncoder().encode(item.data);
 
-// selectorOf finds the filter that comes closest to a group, since the service selects by a piece of text:
+// selectorOf finds the match that comes closest to a group, since the service selects by a piece of text:
 // of the stretches that all its errors share, the one that takes the fewest strays from other groups.
 export function selectorOf({step, pieces, items}, all) {
   const members = new Set(items);
   const others = all.filter(item => item.step === step && !item.resolved_by && !members.has(item));
   const stretches = pieces.reduce((list, piece) => piece === null ? [...list, ''] : list.with(-1, list.at(-1) + piece), ['']);
   const takes = (item, match) => [item.error, item.origin.where, item.data || atob(item.origin.data ?? '')].some(text => text.includes(match));
-  return stretches.map(match => ({step, match, strays: others.filter(item => takes(item, match)).length}))
+  return stretches.map(match => ({match, strays: others.filter(item => takes(item, match)).length}))
     .sort((a, b) => a.strays - b.strays || b.match.length - a.match.length)[0];
 }

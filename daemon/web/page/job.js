@@ -24,8 +24,8 @@ const columns = [
   {title: 'Skipped', look: 'number roomy', cell: run => count(total(run, 'skipped'))},
 ];
 
-export const jobHeading = job => [
-  heading(job.name, [triggersOf(job), job.next && ` · next firing ${relative(job.next)}`], startButton(job, 'primary')),
+export const jobHeading = (job, look) => [
+  heading(job.name, [triggersOf(job), job.next && ` · next firing ${relative(job.next)}`], startButton(job, look)),
   notice('bad', 'Problem', job.problem),
 ];
 
@@ -41,7 +41,7 @@ export function jobView({job: name, query: {after}}) {
       page = job.run ? await call('runs', name, {after, limit: pageSize}) : {runs: []};
     },
     draw: () => [
-      jobHeading(job),
+      jobHeading(job, 'primary'),
       tabs(name, 'Runs'),
       job.steps && card('Flow', '', flow(job.steps)),
       card('History', after ? 'Older runs' : 'Newest first',

@@ -6,8 +6,7 @@ import {jobLink, skippedLink} from './links.js';
 // stateOf is a status, where a run that waits for an outage to pass counts as one of its own.
 export const stateOf = ({status, retrying}) => retrying ? 'retrying' : status?.toLowerCase() ?? 'idle';
 
-export const badge = (record, idle = 'Never run') =>
-  h(`span.badge.${stateOf(record)}`, record.status ? sentence(stateOf(record)) : idle);
+export const badge = record => h(`span.badge.${stateOf(record)}`, record.status ? sentence(stateOf(record)) : 'Never run');
 
 export const ago = time => time ? h('time', {datetime: time, title: moment(time)}, relative(time)) : '–';
 

@@ -21,7 +21,8 @@ const sampleColumns = [
 async function dryRun(job, filter) {
   toast('Trying the first items…');
   const {previews = []} = await call('replay', job, {...filter, dry_run: true});
-  ask({title: 'Dry run', content: [
+  toast('');
+  ask({title: 'Dry run', wide: true, content: [
     h('p.muted', 'What the processors make of the first items now. Nothing is written, so the writer may still refuse some.'),
     previews.map(({step, error, samples}) => [
       h('h3', `Step ${step}`), notice('bad', 'Error', error), table(sampleColumns, samples ?? [], sample => sample.where),
@@ -30,19 +31,19 @@ async function dryRun(job, filter) {
   ]});
 }
 
-// replayButtons acts on what select returns: a filter, and the number of loaded items that it takes by the
-// way. done is given the replay's run, or nothing after a dismissal.
+// replayButtons acts on what select returns: a filter and, for a group, how many loaded items of other groups
+// it also takes and whether some items are not loaded. done is given the replay's run, or nothing after a dismissal.
 export function replayButtons(job, what, select, done, look) {
   const confirm = (action, consequence, request) => () => {
-    const {strays, ...filter} = select();
+    const {filter, strays, partial} = select();
     // A dismissal cannot be undone, so it never takes what was not asked for.
-    const refused = request.dismiss && strays > 0;
+    const refused = request.dismiss && (strays > 0 || partial);
     ask({
       title: `${action} ${what}?`, action, look: request.dismiss ? 'danger' : 'primary',
       content: [
         h('p', scopeOf(filter)), h('p.muted', consequence),
-        strays > 0 && notice('warn', 'More than this group',
-          `That text is also in ${plural(strays, 'item')} of other groups.${refused ? ' Deal with those first, or dismiss these one by one.' : ''}`),
+        strays > 0 && notice('warn', 'More than this group', `That text is also in ${plural(strays, 'item')} of other groups.`),
+        refused && notice('bad', 'Not possible here', 'This could dismiss items of other groups. Search for the items that you mean, and dismiss all that the search finds.'),
       ],
       submit: !refused && (async () => {
         const reply = await call('replay', job, {...filter, ...request, by: 'page'});
@@ -51,11 +52,8 @@ export function replayButtons(job, what, select, done, look) {
       }),
     });
   };
-  const preview = () => {
-    const {strays, ...filter} = select();
-    dryRun(job, filter).catch(error => toast(error.message));
-  };
-  const named = (label, onclick, look) => button(label, onclick, look, {'aria-label': `${label} ${what}`});
+  const preview = () => dryRun(job, select().filter).catch(error => toast(error.message));
+  const named = (label, onclick, look) => button(what === 'all' ? `${label} all` : label, onclick, look, {'aria-label': `${label} ${what}`});
   return [
     named('Dismiss', confirm('Dismiss', 'Dismissed items count as resolved, and can never be replayed.', {dismiss: true})),
     named('Dry run', preview),

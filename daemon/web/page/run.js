@@ -75,7 +75,7 @@ const skippedCount = (run, n) => n ? h('a', {href: skippedLink(run.job, {run: !r
 function throughput(run, meter) {
   const sampled = meter.points, live = sampled.length > 1, points = live ? sampled : averages(run.steps);
   const aside = live && run.status === 'RUNNING' ? `${brief(sampled.at(-1).rate)} items a second` : live ? 'Items a second, while watched' : 'Items a second, each step’s average';
-  return points.length ? card('Throughput', aside, plot(points)) : card('Throughput', '', empty('No items', 'This run has not read any.'));
+  return points.length ? card('Throughput', aside, plot(points)) : card('Throughput', '', empty('No items', 'This run has not committed any.'));
 }
 
 function runValues(run) {
@@ -96,7 +96,8 @@ function stepCard(run, name, step) {
     facts([
       ['Progress', progress(step)],
       ['Outcome', step.outcome !== step.status && step.outcome],
-      ['Items', step.read && [`${count(step.read)} read = ${count(step.written)} written + ${count(step.filtered)} filtered + `, skippedCount(run, step.skipped), ' skipped']],
+      ['Read', step.read && count(step.read)],
+      ['Of which', step.read && [`${count(step.written)} written · ${count(step.filtered)} filtered · `, skippedCount(run, step.skipped), ' skipped']],
       ['Position', step.position],
       ['Lag', step.lag && plural(step.lag, 'item')],
       ['Commits', count(step.commits)],

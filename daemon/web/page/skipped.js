@@ -39,11 +39,22 @@ export function skippedView({job: name, query}, redraw) {
       replay = await call('status', name, {run: replay.id});
       if (!isGoing(replay)) wanted = 'first';
     }
-    if (!wanted) return;
-    const after = wanted === 'next' ? next : undefined;
+    const due = wanted;
+    wanted = undefined;
+    if (!due) return;
+    try {
+      await read(due === 'next' ? next : undefined);
+    } catch (error) {
+      wanted ??= due;
+      throw error;
+    }
+  }
+
+  async function read(after) {
     const page = job.run ? await call('skipped', name, {...filter, resolved: Boolean(query.resolved), after, limit: pageSize}) : {items: []};
     items = after ? items.concat(page.items) : page.items;
-    [groups, next, wanted] = [group(items), page.next, undefined];
+    groups = group(items);
+    next = page.next;
   }
 
   function itemRow(item) {
@@ -53,12 +64,15 @@ export function skippedView({job: name, query}, redraw) {
         h('span.where', item.origin.where),
         h('code', isText(item) ? item.data.slice(0, 160) : `${plural(item.size, 'byte')}, not text`),
         item.resolved_by ? h('span.badge.completed', item.resolved_by === 'dismissed' ? 'Dismissed' : 'Resolved') : ago(item.at)),
-      open && itemDetails(name, item, !item.resolved_by && replayButtons(name, 'this item', () => ({id: item.id, step: item.step}), acted)));
+      open && itemDetails(name, item, !item.resolved_by && replayButtons(name, 'this item', () => ({filter: {id: item.id, step: item.step}}), acted)));
   }
 
   function groupCard(found) {
     const limit = shown.get(found.key) ?? itemsAtFirst, hidden = found.items.length - limit;
-    const select = () => ({...selectorOf(found, items), run: filter.run});
+    function select() {
+      const {match, strays} = selectorOf(found, items);
+      return {filter: {run: filter.run, step: found.step, match}, strays, partial: Boolean(next)};
+    }
     return h('section.card.group', {'data-key': found.key},
       h('header',
         h('span.tally', count(found.items.length)),
@@ -75,7 +89,7 @@ export function skippedView({job: name, query}, redraw) {
       jobHeading(job),
       tabs(name, 'Skipped items'),
       h('div.toolbar', search(name, query), h('div.actions', button('Refresh', want('first')),
-        items.some(item => !item.resolved_by) && replayButtons(name, 'all', () => filter, acted, 'primary'))),
+        items.some(item => !item.resolved_by) && replayButtons(name, 'all', () => ({filter}), acted, 'primary'))),
       h('div.report', {role: 'status'}, replay && report(replay)),
       items.length > 0 && h('p.coverage.muted',
         next ? [`The groups cover only the items loaded so far: ${tally}. `, button('Load more', want('next'), 'quiet')] : `${tally}, by error`),
