@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/batchd/batchd/internal/doctest"
 	"github.com/batchd/batchd/internal/pgtest"
@@ -88,7 +88,7 @@ func TestSidecarPassesItsProbesThroughADatabaseOutage(t *testing.T) {
 	type probe struct {
 		HTTPGet struct{ Path string } `yaml:"httpGet"`
 	}
-	var sidecar struct {
+	type container struct {
 		Args []string
 		Env  []struct{ Name, Value string }
 
@@ -96,8 +96,14 @@ func TestSidecarPassesItsProbesThroughADatabaseOutage(t *testing.T) {
 		Readiness probe `yaml:"readinessProbe"`
 		Liveness  probe `yaml:"livenessProbe"`
 	}
-	manifest := strings.NewReader(read(doctest.Root(), "docker/sidecar.yaml"))
-	check(t, must(yaml.PathString("$.spec.template.spec.initContainers[0]")).Read(manifest, &sidecar))
+	type pod struct {
+		Sidecars []container `yaml:"initContainers"`
+	}
+	var manifest struct {
+		Spec struct{ Template struct{ Spec pod } }
+	}
+	check(t, yaml.Unmarshal([]byte(read(doctest.Root(), "docker/sidecar.yaml")), &manifest))
+	sidecar := manifest.Spec.Template.Spec.Sidecars[0]
 	postgres := pgtest.Own(t)
 	s := newStage(t, postgres.Database(t), "")
 	env := map[string]string{}

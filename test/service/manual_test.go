@@ -1,7 +1,10 @@
 package service_test
 
 import (
+	"fmt"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/batchd/batchd/internal/doctest"
@@ -47,4 +50,27 @@ func TestTriggersOfTheManualFire(t *testing.T) {
 	if jobs := batchd.Run(t, "jobs", "--json").Expect(0).Stdout(); !strings.Contains(jobs, "T02:00:00+09:00") {
 		t.Errorf("got %s, want the next firing at 02:00 in Seoul", jobs)
 	}
+}
+
+func TestHangupReloadsTheJobs(t *testing.T) {
+	t.Parallel()
+	batchd := proctest.New(t)
+	job := "steps:\n  - name: note\n    tasklet:\n      set: {version: %d}\n"
+	path := write(t, batchd.Dir, "jobs/note.yaml", fmt.Sprintf(job, 1))
+	service := serve(t, batchd, "jobs")
+	// An edit that keeps the size and the time is one that only the signal can bring in.
+	before := must(os.Stat(path)).ModTime()
+	write(t, batchd.Dir, "jobs/note.yaml", fmt.Sprintf(job, 2))
+	check(t, os.Chtimes(path, before, before))
+	service.Signal(syscall.SIGHUP)
+	service.Await("job loaded")
+	if out := batchd.Run(t, "start", "note", "--wait", "--json").Expect(0).Stdout(); !strings.Contains(out, `"context":{"version":2}`) {
+		t.Errorf("got %s", out)
+	}
+}
+
+func TestJobOfTheReadmeIsValid(t *testing.T) {
+	t.Parallel()
+	batchd := proctest.New(t, "DATABASE_URL=postgres://127.0.0.1:1/none")
+	batchd.Run(t, "check", write(t, batchd.Dir, "orders.yaml", doctest.Find(t, "README.md", "batchd", "yaml"))).Expect(0)
 }
