@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -36,7 +35,7 @@ func (r *Runner) attend(ctx context.Context, name string, t ticket) {
 		}
 		return err
 	}
-	cause, err := a.try(context.WithValue(ctx, parentsKey{}, append(slices.Clip(t.Parents), name)), undefined)
+	cause, err := a.try(withParents(ctx, t.Parents, name), undefined)
 	if errors.Is(err, step.ErrFenced) {
 		cause, err = errLost, nil
 	}

@@ -16,6 +16,11 @@ type (
 	parentsKey struct{}
 )
 
+// withParents tells the steps of a job which jobs would wait for a child of theirs.
+func withParents(ctx context.Context, parents []string, job string) context.Context {
+	return context.WithValue(ctx, parentsKey{}, append(slices.Clip(parents), job))
+}
+
 const (
 	childRun     step.Key[string] = "run"
 	childOutcome step.Key[string] = "outcome"

@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -34,6 +35,12 @@ func (w worker) announce(e step.Event) {
 	if err := w.emit(e); err != nil {
 		w.log.Error().Str("job", w.job.Name).Str("event", string(e.Kind)).Err(err).Msg("the event hook failed")
 	}
+}
+
+// warnOfSkips keeps skipped items from passing unseen at a level that leaves out the line for each.
+func (w worker) warnOfSkips(e step.Event) {
+	w.log.Warn().Str("job", w.job.Name).Str("run", w.record.ID).Str("step", e.Step).Int64("skipped", e.Skipped.Index+1).
+		Str("at", w.secrets.text(e.Skipped.Origin.Where)).Err(w.secrets.error(e.Skipped.Err)).Msg("items are being set aside")
 }
 
 func logEvent(log *zerolog.Logger, e step.Event) {
@@ -78,6 +85,17 @@ type liveStep struct {
 	mu       sync.Mutex
 	progress step.Progress
 	retrying string
+	warned   time.Time
+}
+
+// warningIsDue is true at first, and then once a minute at most.
+func (l *liveStep) warningIsDue() (due bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if due = time.Since(l.warned) >= time.Minute; due {
+		l.warned = time.Now()
+	}
+	return due
 }
 
 func (l *liveStep) observe(e step.Event, secrets concealer) {

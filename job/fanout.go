@@ -250,12 +250,18 @@ func (r *Runner) attendShare(ctx context.Context, key string, f fanout, index in
 }
 
 func (w worker) workShare(ctx context.Context, stepName string, index int) error {
+	var l stored[ledger]
 	err := w.persist(func(ctx context.Context) (err error) {
-		*w.record, err = w.loadRun(ctx, w.job.Name, w.record.ID)
+		if l, err = load[ledger](ctx, w.store, ledgerKey(w.job.Name)); err == nil {
+			*w.record, err = w.loadRun(ctx, w.job.Name, w.record.ID)
+		}
 		return err
 	})
 	if err != nil {
 		return err
+	}
+	if t := l.value.ticket(w.record.ID); t != nil {
+		ctx = withParents(ctx, t.Parents, w.job.Name)
 	}
 	s, defined := w.job.step(stepName)
 	parent := w.record.step(stepName)

@@ -58,6 +58,9 @@ func (w worker) work(ctx context.Context, s step.Step, x *step.Execution, rec *s
 		Emit: func(e step.Event) {
 			e.Step = rec.Name
 			live.observe(e, w.secrets)
+			if e.Kind == step.ItemSkipped && live.warningIsDue() {
+				w.warnOfSkips(e)
+			}
 			w.dispatch(e)
 		},
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 )
 
@@ -77,21 +78,47 @@ func (open oneByOne[T]) Open(ctx context.Context, x *Execution, from Checkpoint)
 	if err != nil {
 		return nil, err
 	}
-	return &itemBatcher[T]{ItemReader: reader, x: x, committed: committed}, nil
+	r := &itemBatcher[T]{ItemReader: reader, x: x, committed: committed, spare: make(chan Batch[T], chunksInFlight)}
+	for range chunksInFlight {
+		r.spare <- Batch[T]{}
+	}
+	return r, nil
 }
 
 type itemBatcher[T any] struct {
 	ItemReader[T]
 	x               *Execution
 	committed, read int
+	// spare holds the batches that are acked. Allocating each anew costs more than reading cheap items does.
+	spare chan Batch[T]
+}
+
+// chunksInFlight is one for each stage of the pipeline.
+const chunksInFlight = 4
+
+// emptyBatch returns a batch with room for so many items, which its Ack hands back if it is a spare.
+func (r *itemBatcher[T]) emptyBatch(room int) (b Batch[T]) {
+	spare := false
+	select {
+	case b, spare = <-r.spare:
+	default:
+	}
+	if r.x.copies {
+		b.Items = nil // The writer may have kept them.
+	}
+	b = Batch[T]{Items: slices.Grow(b.Items[:0], room), Sequences: slices.Grow(b.Sequences[:0], room)}
+	if used := b; spare {
+		b.Ack = func(context.Context) error { r.spare <- used; return nil }
+	}
+	return b
 }
 
 func (r *itemBatcher[T]) Read(ctx context.Context, limit Limit) (Batch[T], error) {
 	if err := r.passCommitted(ctx); err != nil {
 		return Batch[T]{}, err
 	}
-	room := min(limit.Items, 1<<16)
-	items, sequences := make([]T, 0, room), make([]uint64, 0, room)
+	b := r.emptyBatch(min(limit.Items, 1<<16))
+	items, sequences := b.Items, b.Sequences
 	var bad []Skipped
 	reader, read, last := r.ItemReader, r.read, false
 	for !last && len(items) < limit.Items && len(bad) < maxUnreadable {
@@ -110,7 +137,7 @@ func (r *itemBatcher[T]) Read(ctx context.Context, limit Limit) (Batch[T], error
 		}
 	}
 	r.read = read
-	return Batch[T]{Items: items, Sequences: sequences, Bad: bad, End: positionOf(read), Last: last}, nil
+	return Batch[T]{Items: items, Sequences: sequences, Bad: bad, End: positionOf(read), Last: last, Ack: b.Ack}, nil
 }
 
 func (r *itemBatcher[T]) passCommitted(ctx context.Context) error {

@@ -131,7 +131,8 @@ type Sink[T any] interface {
 type Writer[T any] interface {
 	// Encode prepares items, whose places in the source are sequences. It does no I/O and runs on
 	// another goroutine than the other methods, overlapping the commit of the chunk before. It is
-	// never given an empty slice. An item that cannot be written is reported with [BadAt].
+	// never given an empty slice, and may keep sequences only until their Commit. An item that cannot be
+	// written is reported with [BadAt].
 	Encode(items []T, sequences []uint64) (Write, error)
 	// Commit makes all that was staged durable, together with the checkpoint if the sink keeps one. It
 	// may set cp.Sink first. It is also called with nothing staged, and with cp.Done at the end.
@@ -155,6 +156,13 @@ type Holder interface {
 // saves the extent of each chunk before writing it, and after a crash forms that chunk again.
 type Resender interface {
 	Resends()
+}
+
+// A Releaser is a Writer that can drop what it keeps for recovery. Release is called before Close, once the
+// state store knows that a step without a cursor is done. Its error is only noted. After a crash the sink
+// may still be opened again, with that Done checkpoint.
+type Releaser interface {
+	Release(context.Context) error
 }
 
 // Repeat is a tasklet's answer to whether it must be called again.

@@ -100,7 +100,7 @@ func newEngine(ctx context.Context, s Step, x *Execution, start Start) *engine {
 		e.opts.Skip = Skip{Policy: func(err error, _ int64) bool { return s.work.options().classOf(err) == ClassBad }}
 	}
 	_, streams := s.Streaming()
-	e.x.Replaying = start.Replay != nil
+	e.x.Replaying, e.x.Follows = start.Replay != nil, e.cursor.Follow
 	e.x.Appends, e.x.Owner, e.x.emit = streams || e.x.Replaying, rand.Text(), start.Emit
 	e.x.classOf, e.retry = e.opts.classOf, e.newRetrier()
 	return e

@@ -35,6 +35,8 @@ type Execution struct {
 	Appends bool
 	// Replaying says that the items are those which earlier runs set aside, and so never the whole output.
 	Replaying bool
+	// Follows says that the input never ends.
+	Follows bool
 	// Preview tells a source to leave no trace: nothing that it reads will be written or acked.
 	Preview bool
 
@@ -46,6 +48,8 @@ type Execution struct {
 
 	emit    func(Event)
 	classOf func(error) Class
+	// copies says that the step has no processor, so that the writer is given the reader's own slices.
+	copies bool
 }
 
 // A Partition is one value of a partitioned step.

@@ -59,6 +59,7 @@ func (w *chunkWork[I, O]) openFeed(ctx context.Context, e *engine, from Checkpoi
 		limit:    Limit{Items: w.opts.Size, Bytes: w.opts.Bytes, Wait: w.opts.Wait},
 		numbered: uint64(from.Counts.Read - from.Counts.ReadSkipped),
 	}
+	f.reading.copies = w.same != nil
 	if w.opts.Rate > 0 {
 		// A chunk of more than a second's items would make the rate a series of bursts.
 		f.limit.Items = int(min(float64(f.limit.Items), math.Ceil(w.opts.Rate)))
