@@ -148,6 +148,6 @@ func discard[T any]() step.Sink[T] {
 	return step.WriteFunc[T](func(context.Context, []T) error { return nil })
 }
 
-func counting(name string) job.Job {
-	return job.Job{Name: name, Steps: []step.Step{step.Copy("count", step.Range(1, 10), discard[int](), step.Options{})}}
+func tally() job.Job {
+	return job.Job{Name: "tally", Steps: []step.Step{step.Copy("count", step.Range(1, 10), discard[int](), step.Options{})}}
 }

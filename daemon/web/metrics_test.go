@@ -126,7 +126,7 @@ func TestTheOldestMessageAgesWhileTheSinkIsDown(t *testing.T) {
 }
 
 func TestPartitionsShareTheirStepsLabels(t *testing.T) {
-	j := counting("tally")
+	j := tally()
 	j.Steps[0].Partition = func(*step.Execution) ([]step.Partition, error) {
 		return []step.Partition{{Name: "north"}, {Name: "south"}}, nil
 	}
@@ -139,7 +139,7 @@ func TestPartitionsShareTheirStepsLabels(t *testing.T) {
 }
 
 func scrapeAfterARun(t *testing.T) string {
-	s := serve(t, daemon.Options{Jobs: []job.Job{counting("tally")}})
+	s := serve(t, daemon.Options{Jobs: []job.Job{tally()}})
 	s.ask("POST /api/start/tally", `{"wait": true}`).expect(http.StatusOK, "")
 	return s.ask("GET /metrics", "").body
 }

@@ -29,7 +29,7 @@ func TestAnAddressThatOthersReachNeedsAToken(t *testing.T) {
 func TestWhileWaitingForNATSItIsHealthyAndOperatesNothing(t *testing.T) {
 	server := natstest.Start(t)
 	server.Stop()
-	s := launch(t, daemon.Options{NATS: connect(t, server), Jobs: []job.Job{counting("tally")}})
+	s := launch(t, daemon.Options{NATS: connect(t, server), Jobs: []job.Job{tally()}})
 	s.ask("GET /healthz", "").expect(http.StatusOK, "ok")
 	s.ask("GET /readyz", "").expect(http.StatusServiceUnavailable, "starting")
 	s.ask("POST /api/start/tally", "").expect(http.StatusServiceUnavailable, "starting")
@@ -56,7 +56,7 @@ func TestHealthFailsWithoutTellingWhy(t *testing.T) {
 }
 
 func TestTheAPIHasTheControlVerbsButBackup(t *testing.T) {
-	s := serve(t, daemon.Options{Jobs: []job.Job{counting("tally")}})
+	s := serve(t, daemon.Options{Jobs: []job.Job{tally()}})
 	s.ask("POST /api/start/tally", `{"wait": true}`).expect(http.StatusOK, `"by":"http"`)
 	s.ask("GET /api/jobs", "").expect(http.StatusOK, `"name":"tally"`)
 	s.ask("GET /api/status/tally", "").expect(http.StatusOK, `"written":10`)
@@ -70,7 +70,7 @@ func TestTheAPIHasTheControlVerbsButBackup(t *testing.T) {
 }
 
 func TestOtherSitesAreRefused(t *testing.T) {
-	s := serve(t, daemon.Options{Jobs: []job.Job{counting("tally")}})
+	s := serve(t, daemon.Options{Jobs: []job.Job{tally()}})
 	for _, header := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: http://other.example"} {
 		s.ask("POST /api/start/tally", "", header).expect(http.StatusForbidden, "other sites")
 	}
@@ -89,7 +89,7 @@ func TestOtherSitesAreRefused(t *testing.T) {
 }
 
 func TestATokenGuardsThePageAndTheAPIOnly(t *testing.T) {
-	s := serve(t, daemon.Options{Token: token, Jobs: []job.Job{counting("tally")}})
+	s := serve(t, daemon.Options{Token: token, Jobs: []job.Job{tally()}})
 	for _, request := range []string{"GET /", "GET /page/app.js", "GET /api/service", "GET /api/jobs", "GET /api/skipped/tally", "POST /api/start/tally"} {
 		s.ask(request, "").expect(http.StatusUnauthorized, "")
 		s.ask(request+"?token="+token, "").expect(http.StatusUnauthorized, "")
