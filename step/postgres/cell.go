@@ -174,8 +174,22 @@ func (t *dataType) rounds(v item.Value) bool {
 	if t.oid != pgtype.NumericOID || t.modifier < modifierBase {
 		return false
 	}
-	_, fraction, _ := strings.Cut(v.String(), ".")
-	return len(strings.TrimRight(fraction, "0")) > int(uint16(t.modifier-modifierBase))
+	scale := int((t.modifier - modifierBase) << 21 >> 21) // Eleven bits, with a sign.
+	digits, exponent := v.String(), 0
+	if at := strings.LastIndexAny(digits, "eE"); at >= 0 {
+		exponent, _ = strconv.Atoi(digits[at+1:]) // The server refuses what is no number.
+		digits = digits[:at]
+	}
+	whole, fraction, _ := strings.Cut(digits, ".")
+	places := len(strings.TrimRight(fraction, "0"))
+	if places == 0 {
+		significant := strings.TrimRight(whole, "0-")
+		if significant == "" {
+			return false
+		}
+		places = len(significant) - len(whole)
+	}
+	return places-exponent > scale
 }
 
 // show quotes the start of a value for an error.

@@ -47,8 +47,9 @@ type ledger struct {
 	prelude  []string
 }
 
-// claim takes over the step's row, and returns the checkpoint to go on from.
-func claim(ctx context.Context, c conn, x *step.Execution, saved *step.Checkpoint) (*ledger, error) {
+// claim takes over the step's row, and moves saved to the checkpoint to go on from. t is nil for a step
+// that runs its own SQL.
+func claim(ctx context.Context, c conn, x *step.Execution, saved *step.Checkpoint, t *table) (*ledger, error) {
 	l := &ledger{
 		conn:    c,
 		key:     quoteText(saved.Key),
@@ -64,12 +65,12 @@ func claim(ctx context.Context, c conn, x *step.Execution, saved *step.Checkpoin
 	l.prelude = append(append([]string{"begin"}, l.settings...), l.takeLock(),
 		l.requireRow(fmt.Sprintf("select from %s where key = %s and session = %s", l.table, l.key, l.session)))
 
-	row, err := l.lockRow(ctx)
+	kept, err := l.lockCheckpoint(ctx)
 	if err == nil {
-		err = reconcile(saved, row, x)
+		err = reconcile(saved, kept, x, t)
 	}
 	if err == nil {
-		err = l.writeOwner(ctx, saved)
+		err = l.writeOwner(ctx, saved, kept)
 	}
 	if codeOf(err) == codeNoPrivilege {
 		err = fmt.Errorf("%w: %s", err, l.grantOn(l.table))
@@ -143,38 +144,29 @@ func (l *ledger) lockRow(ctx context.Context) ([][][]byte, error) {
 	}
 }
 
-// reconcile moves saved to the checkpoint in the row, if there is one and it is the truth.
-func reconcile(saved *step.Checkpoint, row [][][]byte, x *step.Execution) error {
-	if len(row) > 0 {
-		if version, _ := strconv.Atoi(string(row[0][0])); version > rowVersion {
-			return fmt.Errorf("batchd_checkpoints has a row of version %d and this batchd reads up to %d: upgrade batchd",
-				version, rowVersion)
-		}
+// lockCheckpoint is lockRow, and returns nil if the row holds no checkpoint.
+func (l *ledger) lockCheckpoint(ctx context.Context) (kept *step.Checkpoint, _ error) {
+	row, err := l.lockRow(ctx)
+	if err != nil || len(row) == 0 {
+		return nil, err
 	}
-	if len(row) > 0 && row[0][1] != nil {
-		var kept step.Checkpoint
-		if err := json.Unmarshal(row[0][1], &kept); err != nil {
-			return fmt.Errorf("batchd_checkpoints: %w", err)
-		}
-		*saved = saved.Reconcile(kept)
-		return nil
+	if version, _ := strconv.Atoi(string(row[0][0])); version > rowVersion {
+		return nil, fmt.Errorf("batchd_checkpoints has a row of version %d and this batchd reads up to %d: upgrade batchd",
+			version, rowVersion)
 	}
-	if saved.Target != target || saved.Serial == 0 {
-		return nil
+	if row[0][1] == nil {
+		return nil, nil
 	}
-	wayOut := fmt.Sprintf("run `batchd abandon %s` and start again from the beginning", x.JobName)
-	if saved.Continuous {
-		wayOut = fmt.Sprintf("choose where to go on with `batchd seek %s --step %s --to first|last|SEQUENCE|TIME`", x.JobName, x.StepName)
+	if err := json.Unmarshal(row[0][1], &kept); err != nil {
+		return nil, fmt.Errorf("batchd_checkpoints: %w", err)
 	}
-	return fmt.Errorf("this step has committed to PostgreSQL before, but the database in url holds no checkpoint for it: "+
-		"it is another database, or was emptied or restored; correct url, or %s", wayOut)
+	return kept, nil
 }
 
 // writeOwner ends the transaction of lockRow.
-func (l *ledger) writeOwner(ctx context.Context, cp *step.Checkpoint) error {
-	cp.Target = target
+func (l *ledger) writeOwner(ctx context.Context, cp, kept *step.Checkpoint) error {
 	first := "null"
-	if cp.Serial > 0 { // The step's commits may have gone to another kind of writer, and none of them is lost.
+	if cp.Serial > 0 && !holdsGeneration(kept, cp) { // Its commits went to another kind of writer, and none is lost.
 		data, err := json.Marshal(cp)
 		if err != nil {
 			return err
@@ -183,7 +175,7 @@ func (l *ledger) writeOwner(ctx context.Context, cp *step.Checkpoint) error {
 	}
 	_, err := l.run(ctx, fmt.Sprintf(`insert into %s as kept (key, version, owner, session, checkpoint) values (%s, %d, %s, %s, %s)
 		on conflict (key) do update set owner = excluded.owner, session = excluded.session, updated_at = now(),
-		checkpoint = coalesce(kept.checkpoint, excluded.checkpoint),
+		checkpoint = coalesce(excluded.checkpoint, kept.checkpoint),
 		displaced = case kept.owner when excluded.owner then kept.displaced else (kept.owner || kept.displaced)[1:16] end`,
 		l.table, l.key, rowVersion, l.owner, l.session, first), "commit")
 	return err
@@ -201,7 +193,6 @@ func (l *ledger) begin(more ...string) []string {
 
 // commit stores the checkpoint and commits in one round trip, after any last checks.
 func (l *ledger) commit(ctx context.Context, cp *step.Checkpoint, checks ...string) error {
-	cp.Target = target
 	data, err := json.Marshal(cp)
 	if err != nil {
 		return err

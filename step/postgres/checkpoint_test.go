@@ -171,6 +171,45 @@ func TestCheckpointThatIsMissingOrNewerStopsTheStep(t *testing.T) {
 	must(t, w.Close())
 }
 
+func TestDatabaseRestoredToAnEarlierRunStopsTheStep(t *testing.T) {
+	db := database(t, "create table t (id int constraint early check (id <= 20))")
+	s := func(count int) step.Step {
+		return load(postgres.Writer{URL: db.URL, Table: "t"}, step.Options{Size: 10}, parse(t, numbered(count, `{"id":%d}`)...)...)
+	}
+	r := newRun(t).complete(s(5))
+	db.Exec("truncate t; create table old_checkpoints as table batchd_checkpoints")
+	r.id += " again"
+	fails(t, r.start(s(30)), "early")
+	db.Exec("alter table t drop constraint early; truncate t, batchd_checkpoints; insert into batchd_checkpoints table old_checkpoints")
+	fails(t, r.start(s(30)), "holds no checkpoint", "batchd abandon job")
+
+	r.id += " after abandon"
+	r.complete(s(30))
+	equal(t, db.Text(onceEach), "30|30")
+}
+
+func TestUnfinishedWorkStaysWithItsTable(t *testing.T) {
+	db := database(t, "create table other (id int)")
+	r, _ := interrupted(t, db, nil)
+	into := func(table string) step.Step {
+		return load(postgres.Writer{URL: db.URL, Table: table}, step.Options{Size: 10}, parse(t, numbered(30, `{"id":%d}`)...)...)
+	}
+	fails(t, r.start(into("other")), "20 items to table public.t", "batchd abandon job")
+	db.Exec("alter table t rename to renamed")
+	r.complete(into("public.renamed"))
+	equal(t, db.Text("select count(*), count(distinct id) from renamed"), "30|30")
+}
+
+func TestJobOfTheSameNameDoesNotFinishAnotherTablesWork(t *testing.T) {
+	db := database(t, "create table other (id int)")
+	r, s := interrupted(t, db, nil)
+	namesake := newRun(t)
+	namesake.key = r.key
+	namesake.complete(load(postgres.Writer{URL: db.URL, Table: "other"}, step.Options{}, parse(t, numbered(30, `{"id":%d}`)...)...))
+	equal(t, db.Text("select count(*) from other"), "30")
+	fails(t, r.start(s(db.URL)), "public.other", "its own name")
+}
+
 func TestServerErrorsThatPassAreOutages(t *testing.T) {
 	db := database(t, `create table t (code text);
 		create function fail() returns trigger language plpgsql as $$ begin raise 'failed' using errcode = new.code; end $$;

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 	"time"
 
@@ -37,6 +38,9 @@ func parseURL(url string) (*pgconn.Config, error) {
 	return config, nil
 }
 
+// setsTimeZone finds the setting as a parameter or inside options. PGTZ, which the driver also reads, does not count.
+var setsTimeZone = regexp.MustCompile(`(?i)timezone\s*(=|%3d)`)
+
 func connect(ctx context.Context, url string) (conn, error) {
 	config, err := parseURL(url)
 	if err != nil {
@@ -48,7 +52,7 @@ func connect(ctx context.Context, url string) (conn, error) {
 	params["application_name"] = cmp.Or(params["application_name"], "batchd")
 	params["client_encoding"] = "UTF8"
 	params["datestyle"] = "ISO, YMD"
-	if !strings.Contains(strings.ToLower(url), "timezone") {
+	if !setsTimeZone.MatchString(url) {
 		params["timezone"] = "UTC"
 	}
 	pg, err := pgconn.ConnectConfig(ctx, config)

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strings"
 	"sync"
@@ -15,8 +16,8 @@ import (
 
 // A run is one run of a step, with its state in memory. Each start is a new attempt.
 type run struct {
-	t  testing.TB
-	id string
+	t       testing.TB
+	id, key string
 	// onEvent is called in the step's own goroutines.
 	onEvent func(step.Event)
 
@@ -26,7 +27,7 @@ type run struct {
 	notes   []string
 }
 
-func newRun(t testing.TB) *run { return &run{t: t, id: fmt.Sprint(time.Now().UnixNano())} }
+func newRun(t testing.TB) *run { return &run{t: t, id: rand.Text(), key: rand.Text()} }
 
 func (r *run) Load(context.Context) (step.Checkpoint, error) { return r.saved, nil }
 
@@ -63,7 +64,7 @@ func execution(owner string) *step.Execution {
 func (r *run) start(s step.Step) error {
 	ctx, cancel := context.WithTimeout(r.t.Context(), 2*time.Minute)
 	defer cancel()
-	_, err := s.Run(ctx, execution(r.id), step.Start{Store: r, Key: r.id, Emit: r.emit})
+	_, err := s.Run(ctx, execution(r.id), step.Start{Store: r, Key: r.key, Emit: r.emit})
 	return err
 }
 

@@ -32,6 +32,7 @@ type pager struct {
 	conn
 	*keyset
 	session  context.Context
+	args     [][]byte
 	at       position
 	pageRows int
 
@@ -109,7 +110,7 @@ func (p *pager) startPage() bool {
 	before := []string{"begin read only", exactOutput}
 	batch := &pgconn.Batch{}
 	queue(batch, before)
-	batch.ExecParams(p.page(p.pageRows, p.at.After != nil), slices.Concat(p.at.Args, p.at.After), nil, nil, nil)
+	batch.ExecParams(p.page(p.pageRows, p.at.After != nil), slices.Concat(p.args, p.at.After), nil, nil, nil)
 	queue(batch, []string{"commit"})
 
 	began := time.Now()

@@ -44,7 +44,6 @@ type position struct {
 	Version int `json:"version"`
 	// Of is a digest of the settings that give the rest its meaning.
 	Of    string   `json:"of"`
-	Args  [][]byte `json:"args,omitempty"`
 	After [][]byte `json:"after"`
 }
 
@@ -80,13 +79,40 @@ func (r Reader) Open(ctx context.Context, x *step.Execution, from step.Checkpoin
 		if err != nil {
 			return nil, err
 		}
-		if at.After == nil {
-			if at.Args, err = q.bindOnce(x, r.Args); err != nil {
-				return nil, err
+		args, err := r.settleArgs(x, q, at.After != nil)
+		if err != nil {
+			return nil, err
+		}
+		return &pager{conn: c, session: ctx, keyset: q, args: args, at: at, pageRows: firstPageRows}, q.refuseNullKeys(ctx, c, args)
+	})
+}
+
+// argsKey holds the args that the step began with. They may be secrets, which are concealed in a context
+// and not in a position.
+const argsKey step.Key[[]*string] = "postgres_args"
+
+func (r Reader) settleArgs(x *step.Execution, q *keyset, begun bool) ([][]byte, error) {
+	texts, settled := argsKey.Get(x.Context)
+	if settled && begun {
+		args := make([][]byte, len(texts))
+		for i, text := range texts {
+			if text != nil {
+				args[i] = []byte(*text)
 			}
 		}
-		return &pager{conn: c, session: ctx, keyset: q, at: at, pageRows: firstPageRows}, q.refuseNullKeys(ctx, c, at.Args)
-	})
+		return args, nil
+	}
+	args, err := q.bindOnce(x, r.Args)
+	if err != nil || len(args) == 0 && !settled {
+		return nil, err
+	}
+	texts = make([]*string, len(args))
+	for i, arg := range args {
+		if arg != nil {
+			texts[i] = new(string(arg))
+		}
+	}
+	return args, argsKey.Set(x.Context, texts)
 }
 
 // A keyset is a query, and the key to page it by.

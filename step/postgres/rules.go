@@ -26,11 +26,7 @@ type rules struct {
 	keyIsItsText bool
 }
 
-func newRules(ctx context.Context, c conn, w Writer) (*rules, error) {
-	t, err := c.lookUpTable(ctx, w.Table)
-	if err != nil {
-		return nil, err
-	}
+func newRules(ctx context.Context, c conn, t *table, w Writer) (_ *rules, err error) {
 	if t.isView {
 		return nil, fmt.Errorf("%s is a view: name its table, or write to it with sql", t.name)
 	}

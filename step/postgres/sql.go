@@ -51,7 +51,7 @@ func (s SQL) Open(ctx context.Context, x *step.Execution, saved step.Checkpoint)
 		return nil, saved, err
 	}
 	task, err := open(ctx, s.URL, func(c conn) (step.Transaction, error) {
-		l, err := claim(ctx, c, x, &saved)
+		l, err := claim(ctx, c, x, &saved, nil)
 		return &rounds{ledger: l, settings: s, x: x}, err
 	})
 	return task, saved, err

@@ -8,15 +8,20 @@ import (
 
 // A table is what the catalog says of the table that a step names.
 type table struct {
-	name   string // Quoted, and with its schema unless that is on the search path.
-	bare   string // As the server names it in errors.
-	isView bool
+	name string // Quoted, and with its schema unless that is on the search path.
+	bare string // As the server names it in errors.
+	// qualified always has its schema.
+	qualified, oid string
+	isView         bool
+	// isVolatile says that its rows do not survive a crash as the checkpoint does.
+	isVolatile bool
 	// isInherited says that it has child tables, which its primary key does not cover.
 	isInherited bool
-	canCopy     bool
-	columns     []*column
-	names       []string // Of the columns.
-	primary     []*column
+	// canCopy says that it has neither row security, which COPY refuses, nor rules, which COPY ignores.
+	canCopy bool
+	columns []*column
+	names   []string // Of the columns.
+	primary []*column
 	// unchanged is a statement that fails if the columns are no longer these.
 	unchanged string
 }
@@ -61,8 +66,9 @@ func (c conn) lookUpTable(ctx context.Context, name string) (*table, error) {
 		literal = quoteName(schema) + "." + quoteName(rest)
 	}
 	for _, spelling := range []string{name, literal} {
-		rows, err := c.run(ctx, fmt.Sprintf(`select c.oid::regclass, relname, relkind in ('v', 'm'), not row_security_active(c.oid), %s,
-			relhassubclass and relkind = 'r'
+		rows, err := c.run(ctx, fmt.Sprintf(`select c.oid::regclass, relname, relkind in ('v', 'm'),
+			not (row_security_active(c.oid) or relhasrules), %s, relhassubclass and relkind = 'r',
+			relnamespace::regnamespace || '.' || quote_ident(relname), c.oid, relpersistence = 'u' or relkind = 'f'
 			from pg_class c where c.oid = to_regclass(%s)`, revisionOf("c.oid"), quoteText(spelling)))
 		if code := codeOf(err); code == "42602" || code == "42601" || code == "0A000" || err == nil && len(rows) == 0 {
 			continue // Not a name in this spelling, or no table's.
@@ -71,7 +77,10 @@ func (c conn) lookUpTable(ctx context.Context, name string) (*table, error) {
 			return nil, err
 		}
 		row := rows[0]
-		t := &table{name: string(row[0]), bare: string(row[1]), isView: isTrue(row[2]), canCopy: isTrue(row[3]), isInherited: isTrue(row[5])}
+		t := &table{
+			name: string(row[0]), bare: string(row[1]), isView: isTrue(row[2]), canCopy: isTrue(row[3]), isInherited: isTrue(row[5]),
+			qualified: string(row[6]), oid: string(row[7]), isVolatile: isTrue(row[8]),
+		}
 		t.unchanged = fmt.Sprintf("select %s where %s::text <> %s",
 			signalTableChanged.raise(), revisionOf(quoteText(t.name)+"::regclass"), quoteText(string(row[4])))
 		return t, c.lookUpColumns(ctx, t)

@@ -130,6 +130,37 @@ func TestRoundingToAColumnsScaleIsLoggedOnce(t *testing.T) {
 	says(t, r.notes[0], "column price", "rounds")
 }
 
+func TestRoundingIsSeenInAnySpelling(t *testing.T) {
+	db := database(t, "create table t (cents numeric(9,2), tens numeric(9,-1))")
+	for document, notes := range map[string]int{
+		`{"cents":1e-3}`: 1, `{"cents":1.234e2}`: 0, `{"cents":100e-4}`: 0, `{"tens":15}`: 1, `{"tens":-20}`: 0, `{"tens":0}`: 0,
+	} {
+		if r := write(t, postgres.Writer{URL: db.URL, Table: "t"}, document); len(r.notes) != notes {
+			t.Errorf("%s gave the notes %q", document, r.notes)
+		}
+	}
+}
+
+func TestOnlyASettingInTheURLChangesTheZone(t *testing.T) {
+	db := database(t, oddDefaults+"; create table t (id serial, at timestamptz)")
+	for _, setting := range []string{"application_name=timezones", "timezone=Asia/Kolkata", "options=-c%20timezone%3DAsia/Kolkata"} {
+		url := db.URL + "?" + setting
+		if strings.Contains(db.URL, "?") {
+			url = db.URL + "&" + setting
+		}
+		write(t, postgres.Writer{URL: url, Table: "t"}, `{"at":"2026-04-03 12:00:00"}`)
+	}
+	equal(t, db.Text(plainOutput+"select at::time from t order by id"), "12:00:00\n06:30:00\n06:30:00")
+}
+
+func TestRulesApplyAndAnUnloggedTableIsNoted(t *testing.T) {
+	db := database(t, `create unlogged table t (id int); create table routed (id int);
+		create rule route as on insert to t do instead insert into routed values (new.id)`)
+	r := write(t, postgres.Writer{URL: db.URL, Table: "t"}, `{"id":1}`)
+	equal(t, db.Text("table routed"), "1")
+	says(t, strings.Join(r.notes, ""), "unlogged")
+}
+
 // These columns all go in COPY's binary format, and the server's own parser is the judge.
 func TestPackedValuesEqualTheirText(t *testing.T) {
 	db := database(t, "create table t (n numeric, f float8, at timestamptz, day date, number text, moment text)")

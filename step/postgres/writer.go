@@ -50,14 +50,14 @@ func (w Writer) Open(ctx context.Context, x *step.Execution, saved step.Checkpoi
 		return nil, saved, err
 	}
 	writer, err := open(ctx, w.URL, func(c conn) (step.Writer[item.Item], error) {
-		l, err := claim(ctx, c, x, &saved)
+		if w.SQL == "" {
+			return newTableWriter(ctx, c, x, w, &saved)
+		}
+		l, err := claim(ctx, c, x, &saved, nil)
 		if err != nil {
 			return nil, err
 		}
-		if w.SQL != "" {
-			return newStatementWriter(ctx, l, x, w)
-		}
-		return newTableWriter(ctx, l, x, w)
+		return newStatementWriter(ctx, l, x, w)
 	})
 	return writer, saved, err
 }
@@ -72,10 +72,21 @@ type tableWriter struct {
 
 const mostCopyBackoff = 64
 
-func newTableWriter(ctx context.Context, l *ledger, x *step.Execution, w Writer) (*tableWriter, error) {
-	r, err := newRules(ctx, l.conn, w)
+func newTableWriter(ctx context.Context, c conn, x *step.Execution, w Writer, saved *step.Checkpoint) (*tableWriter, error) {
+	t, err := c.lookUpTable(ctx, w.Table)
 	if err != nil {
 		return nil, err
+	}
+	l, err := claim(ctx, c, x, saved, t)
+	if err != nil {
+		return nil, err
+	}
+	r, err := newRules(ctx, c, t, w)
+	if err != nil {
+		return nil, err
+	}
+	if t.isVolatile {
+		x.Notef("table %s is unlogged or foreign, so a crash of PostgreSQL can part its rows from the checkpoint", t.name)
 	}
 	e := &encoder{rules: r, matcher: newMatcher(x, r.table, string(w.DeleteIf))}
 	if w.DeleteIf != "" {
