@@ -81,6 +81,8 @@ type manifestKeeper interface {
 	claim(ctx context.Context, m *manifest) error
 	// commit applies a change to the claimed manifest, and makes it durable.
 	commit(ctx context.Context, change *manifest) error
+	// discard removes the manifest, by the time that it is closed.
+	discard(ctx context.Context) error
 	close() error
 }
 

@@ -37,7 +37,8 @@ type journal struct {
 	// size is the length of the file, and base that of its first line.
 	size, base int
 	// broken says that a commit failed, so that the file is left for recovery as it is.
-	broken bool
+	broken    bool
+	discarded bool
 }
 
 func openJournal(root, id string) (*journal, error) {
@@ -215,6 +216,11 @@ func (j *journal) add(change *manifest) error {
 	return diskError(err)
 }
 
+func (j *journal) discard(context.Context) error {
+	j.discarded = true
+	return nil
+}
+
 func (j *journal) close() error {
 	var err error
 	if j.file != nil {
@@ -223,6 +229,9 @@ func (j *journal) close() error {
 			_ = j.file.Sync()
 		}
 		err = j.file.Close()
+	}
+	if j.discarded {
+		_ = os.RemoveAll(filepath.Dir(journalPath(j.root, j.id))) // Under its lock. What stays does no harm.
 	}
 	return errors.Join(err, j.turn.close(), j.owner.Close())
 }

@@ -79,4 +79,6 @@ func (k *objectKeeper) write(ctx context.Context) error {
 	return nil
 }
 
+func (k *objectKeeper) discard(ctx context.Context) error { return k.store.remove(ctx, k.path) }
+
 func (*objectKeeper) close() error { return nil }

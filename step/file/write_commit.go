@@ -104,6 +104,9 @@ func (s *writeSession) afterCommit(ctx context.Context, change *manifest) error 
 	return s.carryOut(ctx, change)
 }
 
+// Release removes the manifest of a step that has ended for good, so that runs leave none behind.
+func (s *writeSession) Release(ctx context.Context) error { return s.keeper.discard(ctx) }
+
 // The results of a Writer.
 const (
 	// WrittenFiles lists the files that the step wrote to, as far as they fit 32 KiB.

@@ -104,7 +104,7 @@ func killedRig(t *testing.T, p outputPlace, name string) *writerRig {
 func TestWriterSurvivesKills(t *testing.T) {
 	if name := os.Getenv("KILLED_WRITER_NAME"); name != "" {
 		r := killedRig(t, outputPlace{t: t, dir: os.Getenv("KILLED_WRITER_DIR")}, name)
-		r.stream, r.follow = true, true
+		r.stream, r.stalls = true, true
 		r.hook = func(e step.Event) {
 			if e.Kind == step.StepOpened {
 				fmt.Println("opened")

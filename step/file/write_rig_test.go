@@ -232,10 +232,11 @@ type writerRig struct {
 	items   []item.Item
 	options step.Options
 	key     string
-	// stream makes the position outlive runs, and follow keeps the input from ending.
-	stream, follow bool
-	runs           int
-	hook           func(step.Event)
+	// stream makes the position outlive runs, and follow keeps the input from ending. So does stalls, of a
+	// step that does not know it.
+	stream, follow, stalls bool
+	runs                   int
+	hook                   func(step.Event)
 
 	mu      sync.Mutex
 	stored  []byte
@@ -300,10 +301,13 @@ func (s *rigSource) Read(ctx context.Context, limit step.Limit) (step.Batch[item
 
 func (*rigSource) Close() error { return nil }
 
-type rigStream struct{ rigSource }
+type rigStream struct {
+	rigSource
+	follows bool
+}
 
 func (s rigStream) Cursor(*step.Execution) step.Cursor {
-	return step.Cursor{Name: "cursor", Follow: s.follow}
+	return step.Cursor{Name: "cursor", Follow: s.follows}
 }
 func (rigStream) Prepare(context.Context, *step.Execution) error { return nil }
 func (rigStream) Seek(_ context.Context, _ *step.Execution, to string) (step.Position, error) {
@@ -314,7 +318,7 @@ func (rigStream) Seek(_ context.Context, _ *step.Execution, to string) (step.Pos
 func (r *writerRig) attempt(ctx context.Context) (step.Checkpoint, error) {
 	var source step.Source[item.Item] = rigSource{items: r.items}
 	if r.stream {
-		source = rigStream{rigSource{items: r.items, follow: r.follow}}
+		source = rigStream{rigSource{items: r.items, follow: r.follow || r.stalls}, r.follow}
 	}
 	x := &step.Execution{
 		JobName: "job", RunID: strconv.Itoa(r.runs),

@@ -132,6 +132,10 @@ func (w Writer) resolve(x *step.Execution, key string) (*destination, error) {
 	to.style.LeftOut = noteLeftOut(x)
 	to.whole = isS3(prefix) || to.style.Format == format.Parquet
 	to.numbered = w.Roll != Roll{} || to.whole && to.ifExists == Append
+	if x.Follows && (to.ifExists == Replace || to.ifExists == Fail && (!constant || to.whole && !to.numbered)) {
+		// Its files would never appear, or it would have to remember every path for ever.
+		return nil, fmt.Errorf("if_exists: %s needs a step that ends, and this one follows its stream: use append, or remove follow", to.ifExists)
+	}
 	if to.whole {
 		to.roll = Roll{Bytes: cmp.Or(w.Roll.Bytes, 64<<20), Age: cmp.Or(w.Roll.Age, 30*time.Second)}
 	}

@@ -397,10 +397,35 @@ func TestStepsShareFilesWhileTheyRun(t *testing.T) {
 	p.wantOnce(400)
 }
 
+func TestCompletedStepLeavesNoManifest(t *testing.T) {
+	inBothPlaces(t, func(t *testing.T, p outputPlace) {
+		r := newWriterRig(t, file.Writer{Path: p.path("o.jsonl"), IfExists: file.Replace}, countedItems(1, 10))
+		r.breakAt(step.SinkCommitted, 1)
+		if len(p.named("/manifest")) != 1 {
+			t.Fatalf("before the state store knows of the end: %v", p.allNames())
+		}
+		for range 2 {
+			r.finish()
+			p.wantOnce(10)
+			if left := slices.Concat(p.named("/manifest"), p.named("/lock")); len(left) > 0 {
+				t.Errorf("left %v", left)
+			}
+		}
+	})
+}
+
+func TestFollowerIsRefusedSettingsThatNeedAnEnd(t *testing.T) {
+	for name, mode := range map[string]file.IfExists{"o.jsonl": file.Replace, "${item.id}.jsonl": file.Fail, "o.parquet": file.Fail} {
+		r := newWriterRig(t, file.Writer{Path: localPlace(t).path(name), IfExists: mode}, nil)
+		r.stream, r.follow = true, true
+		r.wantRefusal(string(mode)+" needs a step that ends", "use append")
+	}
+}
+
 func TestManifestAndResultStaySmall(t *testing.T) {
 	p := localPlace(t)
 	r := newWriterRig(t, file.Writer{Path: p.path("o.jsonl")}, countedItems(1, 700))
-	r.options.Size = 1
+	r.options.Size, r.stream = 1, true
 	r.finish()
 	if size := len(p.raw(p.named("/manifest")[0])); size > 260<<10 {
 		t.Errorf("the manifest has %d bytes", size)
