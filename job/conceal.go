@@ -61,6 +61,11 @@ func (c concealer) origin(o step.Origin) step.Origin {
 	return o
 }
 
+func (c concealer) skipped(item step.Skipped) step.Skipped {
+	item.Origin, item.Err = c.origin(item.Origin), c.error(item.Err)
+	return item
+}
+
 // A masked holds values as steps need them, and concealed forms of those that hold a secret. It is stored
 // so, because history is also read where the job's secrets are not known.
 type masked struct {

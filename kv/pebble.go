@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -75,7 +76,10 @@ type pebbleStore struct {
 }
 
 func openPebble(dir string, fs vfs.FS) (*pebbleStore, error) {
-	db, err := pebble.Open(dir, &pebble.Options{FS: fs, FormatMajorVersion: pebbleFormat, Logger: fatalOnly{dir}})
+	log := fatalOnly{dir}
+	db, err := pebble.Open(dir, &pebble.Options{
+		FS: fs, FormatMajorVersion: pebbleFormat, Logger: log, EventListener: &pebble.EventListener{BackgroundError: log.backgroundError},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -224,4 +228,14 @@ func (l fatalOnly) Fatalf(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "batchd: cannot write the state in %s: %s (free space on that disk, then start again: nothing is lost)\n",
 		l.dir, fmt.Sprintf(format, args...))
 	os.Exit(1)
+}
+
+// backgroundError ends the process when a flush finds the disk full. Pebble would try again for
+// ever, in silence and with no pause, while an open or a write waits for it.
+func (l fatalOnly) backgroundError(err error) {
+	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
+		if errors.Is(err, full) {
+			l.Fatalf("%v", err)
+		}
+	}
 }

@@ -26,6 +26,8 @@ type Checkpoint struct {
 	// Continuous says that the position outlives runs.
 	Continuous bool     `json:"continuous,omitempty"`
 	Position   Position `json:"position,omitempty"`
+	// Sought says that a seek began the generation.
+	Sought bool `json:"sought,omitempty"`
 	// Done says that the step reached the end of its input.
 	Done bool `json:"done,omitempty"`
 	// Stopped marks the commit that a step makes, in a sink that keeps checkpoints, as it is stopped.
@@ -114,6 +116,10 @@ func (c Checkpoint) Reconcile(kept Checkpoint) Checkpoint {
 			// The store also has what was noted during the last commit and since.
 			next.Context, next.JobContext, next.Result, next.Sending = c.Context, c.JobContext, c.Result, c.Sending
 		}
+	case c.Continuous && kept.Generation == c.Generation && kept.Serial >= c.Serial:
+		// A run of another state store has gone on from here. What this one counted and set aside stands.
+		next = c
+		next.follow(kept)
 	case c.Continuous:
 		next = c.restarted()
 		next.Context = c.Context
@@ -127,15 +133,18 @@ func (c Checkpoint) Reconcile(kept Checkpoint) Checkpoint {
 }
 
 func (c Checkpoint) supersedes(kept Checkpoint) bool {
-	if c.unsaved {
+	switch {
+	case c.unsaved:
 		return kept.Generation <= c.known || kept.Done && !c.Continuous
+	case c.Continuous && !c.Sought && c.Serial == 0:
+		return false // It has committed nothing, and another state store has since begun the same cursor.
 	}
 	return kept.Generation < c.Generation
 }
 
 // MovedTo returns the checkpoint after a seek. Its new generation supersedes what any sink has kept.
 func (c Checkpoint) MovedTo(position Position) Checkpoint {
-	c.follow(Checkpoint{Generation: nextGeneration(c.Generation), Position: position})
+	c.follow(Checkpoint{Generation: nextGeneration(c.Generation), Position: position, Sought: true})
 	c.Format, c.Continuous, c.Done = checkpointFormat, true, false
 	return c
 }
@@ -147,7 +156,7 @@ func (c Checkpoint) restarted() Checkpoint {
 
 // follow takes over what outlives the run that wrote earlier.
 func (c *Checkpoint) follow(earlier Checkpoint) {
-	c.Generation, c.Serial, c.Position = earlier.Generation, earlier.Serial, earlier.Position
+	c.Generation, c.Serial, c.Position, c.Sought = earlier.Generation, earlier.Serial, earlier.Position, earlier.Sought
 	c.Target, c.Sink, c.Sending = earlier.Target, earlier.Sink, earlier.Sending
 }
 

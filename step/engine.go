@@ -34,6 +34,8 @@ type Start struct {
 	// Grace is how long the chunk in hand may take once the step is stopped.
 	Grace time.Duration
 	Emit  func(Event)
+	// Conceal, if set, takes the job's secrets out of a skipped item before [Skip.Forward] is given it.
+	Conceal func(Skipped) Skipped
 }
 
 // An engine is the state of one start of a step that outlives its sessions.

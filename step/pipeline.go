@@ -3,6 +3,7 @@ package step
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -52,6 +53,14 @@ func (w *chunkWork[I, O]) session(ctx context.Context, e *engine) (err error) {
 	// A finished stream step still opens its source, which makes up for a last ack that was lost.
 	if cp.Done && !cp.Continuous {
 		return e.save(ctx, cp)
+	}
+	if saved.unsaved && !cp.unsaved && !cp.Continuous {
+		// Saved before the source can refuse it, so that abandoning this run gives that work up too.
+		if err := e.save(ctx, cp); err != nil {
+			return err
+		}
+		writing.Notef("the sink holds the work of a run that the state store does not know, and that is not marked as finished: "+
+			"going on after its %d items. The next run starts from the beginning", cp.Counts.Read)
 	}
 
 	feed, err := w.openFeed(ctx, e, cp)
@@ -224,7 +233,11 @@ func (p *pipeline[O]) setAside(ctx context.Context, items []Skipped) error {
 	if err := p.Store.SaveSkipped(ctx, items); err != nil || p.opts.Skip.Forward == nil {
 		return err
 	}
-	return p.opts.Skip.Forward(ctx, p.writing, p.next, items)
+	shown := slices.Clone(items)
+	for i := 0; p.Conceal != nil && i < len(shown); i++ {
+		shown[i] = p.Conceal(shown[i])
+	}
+	return p.opts.Skip.Forward(ctx, p.writing, p.next, shown)
 }
 
 // commit commits what is staged in the sink, and hands it on to be settled.
