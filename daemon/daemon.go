@@ -80,8 +80,12 @@ func Serve(ctx context.Context, opts Options) error {
 
 	runnerOptions := opts.Runner
 	runnerOptions.Hook = d.onEvent
-	if d.runner, err = job.NewRunner(ctx, opts.Store, runnerOptions); err != nil {
+	err = d.retry(ctx, "the state", func(ctx context.Context) (err error) {
+		d.runner, err = job.NewRunner(ctx, opts.Store, runnerOptions)
 		return err
+	})
+	if err != nil {
+		return unlessEnded(ctx, err)
 	}
 	defer d.runner.Close()
 	d.service = control.Local{Runner: d.runner, Notes: d.notes.all, BackupTo: opts.Backup}
@@ -91,7 +95,11 @@ func Serve(ctx context.Context, opts Options) error {
 	if err := jobs.load(); err != nil {
 		return err
 	}
-	err = d.serve(ctx, jobs)
+	return unlessEnded(ctx, d.serve(ctx, jobs))
+}
+
+// unlessEnded drops the error of a service that was told to end.
+func unlessEnded(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -122,7 +130,7 @@ func (d *daemon) serve(ctx context.Context, jobs *catalog) error {
 		answering.close()
 	}()
 
-	if err := d.runner.Serve(ctx); err != nil {
+	if err := d.retry(ctx, "the state", d.runner.Serve); err != nil {
 		return err
 	}
 	jobs.arm(ctx)

@@ -63,14 +63,27 @@ func (d *daemon) takeSeat(ctx context.Context, lost context.CancelCauseFunc) (*s
 	// The seat is held through the grace time of a shutdown.
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.renewing.Go(func() {
-		for pause(ctx, seatRenew) {
-			if err := s.sit(ctx, func(other sitter) bool { return other == s.self || other.State == "" }); errors.Is(err, errSeatTaken) {
-				lost(err)
-				return
-			}
+		if err := s.renew(ctx); err != nil {
+			lost(err)
 		}
 	})
 	return s, nil
+}
+
+// renew holds the seat until ctx ends. After an outage it must come back before a service that stands by
+// counts the seat as expired, so it gives up early on an answer, and soon tries again.
+func (s *seat) renew(ctx context.Context) error {
+	for wait := seatRenew; pause(ctx, wait); {
+		trying, cancel := context.WithTimeout(ctx, seatRenew)
+		err := s.sit(trying, func(other sitter) bool { return other == s.self || other.State == "" })
+		cancel()
+		if wait = seatRenew; errors.Is(err, errSeatTaken) {
+			return err
+		} else if err != nil {
+			wait /= 5
+		}
+	}
+	return nil
 }
 
 func (s *seat) standBy(ctx context.Context) error {

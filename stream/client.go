@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/batchd/batchd/internal/jserr"
 	"github.com/batchd/batchd/step"
 )
 
@@ -228,7 +229,7 @@ func Classify(err error) error {
 		io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe), step.As[net.Error]()(err):
 		return step.Outage(err)
 	}
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok && (api.Code == 503 || api.Code == 429) {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok && jserr.Passes(api) {
 		return step.Outage(err)
 	}
 	return err

@@ -142,9 +142,7 @@ func (d *durable) moveTo(ctx context.Context, after uint64) (uint64, error) {
 	if d.isWorkQueue() {
 		after = 0 // Moving forward would strand the messages passed.
 	}
-	var major, minor int
-	_, _ = fmt.Sscanf(d.serverVersion(), "%d.%d", &major, &minor) // An unknown version counts as old.
-	resets := major > 2 || major == 2 && minor >= 14
+	resets := isAtLeast(d.serverVersion(), 2, 14)
 	switch {
 	case interest && !resets:
 		return 0, fmt.Errorf("reading Interest stream %s without loss needs nats-server 2.14 or later, and this is %s: "+

@@ -13,7 +13,8 @@ import (
 const coverAge = 30 * 24 * time.Hour
 
 // Cover returns the name of the stream that stores a subject, so that a message sent while nothing is
-// listening can be read later. Where there is none it creates one, which keeps messages for 30 days.
+// listening can be read later. Where there is none it creates one, which keeps messages for 30 days,
+// on three servers if the cluster has them.
 func (c *Client) Cover(ctx context.Context, namespace, subject string) (string, error) {
 	name, err := c.cover(ctx, cmp.Or(namespace, "batchd"), subject)
 	return name, Classify(err)
@@ -42,8 +43,16 @@ func (c *Client) cover(ctx context.Context, namespace, subject string) (string, 
 	case filtersMeet(subject, namespace+".start.*") || filtersMeet(subject, namespace+".status.*") || filtersMeet(subject, "_INBOX.>"):
 		return "", fmt.Errorf("subject %s overlaps the control subjects or the replies of NATS: narrow it", subject)
 	}
-	name := coverName(namespace, subject)
-	return name, Declare(ctx, c, name, Spec{Subjects: []string{subject}, MaxAge: coverAge})
+	name, spec := coverName(namespace, subject), Spec{Subjects: []string{subject}, MaxAge: coverAge, Replicas: 3}
+	if js.Conn().ConnectedClusterName() != "" {
+		const noPeers, notClustered = 10005, 10074
+		err := Declare(ctx, c, name, spec)
+		if code := declareErrorCode(err); code != noPeers && code != notClustered {
+			return name, err
+		}
+	}
+	spec.Replicas = 1
+	return name, Declare(ctx, c, name, spec)
 }
 
 func coverName(namespace, subject string) string {

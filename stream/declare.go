@@ -17,6 +17,14 @@ type Spec struct {
 	Retention string        `yaml:"retention" enum:"limits,interest,workqueue" default:"limits" doc:"When a message is removed: at the stream's limits, once every consumer has acked it, or once one has."`
 	MaxAge    time.Duration `yaml:"max_age" doc:"Messages older than this are removed. The default is no limit."`
 	MaxBytes  int64         `yaml:"max_bytes" unit:"bytes" doc:"At this size a limits stream drops its oldest messages, and the other kinds refuse new ones. The default is no limit."`
+
+	SubjectTransform *Transform `yaml:"subject_transform" doc:"Rewrites each message's subject as it is stored, for example to put its partition in it. It needs nats-server 2.10."`
+}
+
+// A Transform is a subject mapping of NATS.
+type Transform struct {
+	Source      string `yaml:"src" as:"subject" required:"true" doc:"The subjects to rewrite, such as orders.*."`
+	Destination string `yaml:"dest" as:"subject" required:"true" doc:"What they become, such as orders.{{partition(6,1)}}.{{wildcard(1)}}."`
 }
 
 // Validate checks the settings, with no I/O.
@@ -53,6 +61,12 @@ func (s Spec) config(name string) (jetstream.StreamConfig, error) {
 			return config, err
 		}
 	}
+	if t := s.SubjectTransform; t != nil {
+		if err := checkPublishFilter(t.Source); err != nil || t.Destination == "" {
+			return config, cmp.Or(err, errors.New("subject_transform has no dest"))
+		}
+		config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: t.Source, Destination: t.Destination}
+	}
 	return config, nil
 }
 
@@ -73,7 +87,14 @@ func declare(ctx context.Context, client *Client, name string, spec Spec) error 
 	if err != nil {
 		return err
 	}
-	if _, err = js.Stream(ctx, name); !errors.Is(err, jetstream.ErrStreamNotFound) {
+	// An earlier server would create the stream without its transform, and say nothing.
+	if version := js.Conn().ConnectedServerVersion(); config.SubjectTransform != nil && version != "" && !isAtLeast(version, 2, 10) {
+		return fmt.Errorf("subject_transform needs nats-server 2.10 or later, and this is %s: upgrade it", version)
+	}
+	switch existing, err := js.Stream(ctx, name); {
+	case err == nil:
+		return checkTransform(existing.CachedInfo().Config.SubjectTransform, config.SubjectTransform)
+	case !errors.Is(err, jetstream.ErrStreamNotFound):
 		return err
 	}
 	// A server may refuse a setting that it does not know, so the newest are dropped in turn.
@@ -94,6 +115,27 @@ func declare(ctx context.Context, client *Client, name string, spec Spec) error 
 		return fmt.Errorf("%w (leave replicas out, or use a NATS cluster)", err)
 	}
 	return err
+}
+
+// checkTransform refuses a stream that stores other subjects than the job expects: its partitions would pass
+// messages over.
+func checkTransform(has, wanted *jetstream.SubjectTransformConfig) error {
+	if wanted == nil || has != nil && *has == *wanted {
+		return nil
+	}
+	found := "no subject_transform"
+	if has != nil {
+		found = fmt.Sprintf("the subject_transform from %s to %s", has.Source, has.Destination)
+	}
+	return fmt.Errorf("it exists with %s, and batchd never changes a stream: make the job file and the stream agree, "+
+		"or use a new stream", found)
+}
+
+// isAtLeast counts an unknown version as old.
+func isAtLeast(version string, major, minor int) bool {
+	var has [2]int
+	_, _ = fmt.Sscanf(version, "%d.%d", &has[0], &has[1])
+	return has[0] > major || has[0] == major && has[1] >= minor
 }
 
 func declareErrorCode(err error) jetstream.ErrorCode {

@@ -41,3 +41,14 @@ func TestDeclareAllowsBatchesAndExplainsRefusals(t *testing.T) {
 		r.fails(stream.Declare(t.Context(), r.client, "B", spec), want)
 	}
 }
+
+func TestDeclareRefusesAStreamWithAnotherTransform(t *testing.T) {
+	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
+	into := func(dest string) stream.Spec {
+		return stream.Spec{Subjects: []string{"a.*"}, SubjectTransform: &stream.Transform{Source: "a.*", Destination: dest}}
+	}
+	const six = "a.{{partition(6,1)}}.{{wildcard(1)}}"
+	r.must(stream.Declare(t.Context(), r.client, "A", into(six)))
+	r.must(stream.Declare(t.Context(), r.client, "A", into(six)))
+	r.fails(stream.Declare(t.Context(), r.client, "A", into("a.{{partition(8,1)}}.{{wildcard(1)}}")), six)
+}

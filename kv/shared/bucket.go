@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/batchd/batchd/internal/jserr"
 	"github.com/batchd/batchd/kv"
 	"github.com/batchd/batchd/step"
 )
@@ -127,7 +128,7 @@ func classify(err error) error {
 	switch {
 	case err == nil, errors.Is(err, context.Canceled), errors.Is(err, nats.ErrMaxPayload),
 		errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount),
-		answered && api.Code != 503 && api.Code != 429 && api.ErrorCode != accountFull:
+		answered && !jserr.Passes(api) && api.ErrorCode != accountFull:
 		return err
 	}
 	return step.Outage(err)

@@ -123,9 +123,9 @@ func (l *listing) update(ctx context.Context, s *store, filter string) error {
 
 // next returns the first message that matches a filter after a sequence, or nil.
 func (s *store) next(ctx context.Context, filter string, after uint64) (*jetstream.RawStreamMsg, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return s.found(s.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(s.subjects+filter)))
+	return s.read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(s.subjects+filter))
+	})
 }
 
 // get holds the lock while it reads, so that an update cannot be overwritten with an older value.

@@ -88,16 +88,27 @@ func (s *store) Get(ctx context.Context, key string) (kv.Entry, error) {
 
 // last returns the message of a key, or nil.
 func (s *store) last(ctx context.Context, key string) (*jetstream.RawStreamMsg, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return s.found(s.stream.GetLastMsgForSubject(ctx, s.subjects+key))
+	return s.read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.stream.GetLastMsgForSubject(ctx, s.subjects+key)
+	})
 }
 
-func (s *store) found(msg *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, error) {
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
+// read returns nil for a message that is not there. It asks again if no answer comes, since a request that was
+// dropped in an election would otherwise cost the whole timeout.
+func (s *store) read(ctx context.Context, get func(context.Context) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for wait := callTimeout / 10; ; wait *= 2 {
+		trying, cancel := context.WithTimeout(ctx, wait)
+		msg, err := get(trying)
+		cancel()
+		switch {
+		case errors.Is(err, jetstream.ErrMsgNotFound):
+			return nil, nil
+		case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
+			return msg, s.failed("read", err)
+		}
 	}
-	return msg, s.failed("read", err)
 }
 
 func (s *store) failed(action string, err error) error {
