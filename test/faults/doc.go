@@ -1,0 +1,3 @@
+// Package faults tests the real batchd binary under crashes, outages and operators' mistakes. It has
+// tests only; docs/guarantees.md says how to run their long forms.
+package faults

@@ -1,0 +1,163 @@
+package faults
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/batchd/batchd/internal/proctest"
+	"github.com/batchd/batchd/internal/testenv"
+)
+
+var mayMount = flag.Bool("mount", true, "fill a tmpfs for a full disk where mounting is allowed; false limits the size of files")
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A natsServer is a process of its own, so that it can be killed.
+type natsServer struct {
+	t       *testing.T
+	command proctest.Command
+	port    int
+	process *proctest.Process
+	// js is the test's own connection.
+	js jetstream.JetStream
+}
+
+func startNATS(t *testing.T) *natsServer {
+	t.Helper()
+	s := &natsServer{t: t, command: proctest.Command{Binary: proctest.Build(t, "github.com/nats-io/nats-server/v2"), Dir: t.TempDir()}}
+	s.port = testenv.FreePort(t)
+	s.start()
+	return s
+}
+
+func (s *natsServer) url() string { return fmt.Sprintf("nats://127.0.0.1:%d", s.port) }
+
+func (s *natsServer) start() {
+	s.t.Helper()
+	s.process = s.command.Start(s.t, "-js", "-a", "127.0.0.1", "-p", strconv.Itoa(s.port), "-sd", ".")
+	s.process.Await("Server is ready")
+	conn, err := nats.Connect(s.url(), nats.NoReconnect(), nats.Timeout(time.Minute))
+	must(s.t, err)
+	s.t.Cleanup(conn.Close)
+	s.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
+	must(s.t, err)
+}
+
+func (s *natsServer) restart(signal syscall.Signal) {
+	s.t.Helper()
+	s.process.Signal(signal)
+	s.process.Wait()
+	s.start()
+}
+
+func (s *natsServer) createStream(config jetstream.StreamConfig) {
+	s.t.Helper()
+	_, err := s.js.CreateStream(s.t.Context(), config)
+	must(s.t, err)
+}
+
+func (s *natsServer) stream(name string) jetstream.Stream {
+	s.t.Helper()
+	stream, err := s.js.Stream(s.t.Context(), name)
+	must(s.t, err)
+	return stream
+}
+
+// publish stores a message for each line.
+func (s *natsServer) publish(subject string, lines []string) {
+	s.t.Helper()
+	for i, line := range lines {
+		if i%2000 != 0 && i < len(lines)-1 {
+			must(s.t, s.js.Conn().Publish(subject, []byte(line)))
+			continue
+		}
+		_, err := s.js.Publish(s.t.Context(), subject, []byte(line)) // The server drops what outruns it.
+		must(s.t, err)
+	}
+}
+
+// messages returns all that a stream holds, a line each.
+func (s *natsServer) messages(name string) []byte {
+	s.t.Helper()
+	consumer, err := s.stream(name).CreateConsumer(s.t.Context(), jetstream.ConsumerConfig{AckPolicy: jetstream.AckNonePolicy})
+	must(s.t, err)
+	var lines []byte
+	for left := int(consumer.CachedInfo().NumPending); left > 0; {
+		batch, err := consumer.Fetch(min(left, 5000))
+		must(s.t, err)
+		for message := range batch.Messages() {
+			lines, left = append(append(lines, message.Data()...), '\n'), left-1
+		}
+		must(s.t, batch.Error())
+	}
+	return lines
+}
+
+// A disk is a folder that can run out of space.
+type disk struct {
+	t       *testing.T
+	dir     string
+	mounted bool
+}
+
+// mountDisk returns a small tmpfs, or a plain folder where that is not allowed.
+func mountDisk(t *testing.T) *disk {
+	t.Helper()
+	d := &disk{t: t, dir: t.TempDir()}
+	if d.mounted = *mayMount && exec.Command("mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", d.dir).Run() == nil; d.mounted {
+		t.Cleanup(func() { must(t, exec.Command("umount", "-l", d.dir).Run()) })
+	}
+	return d
+}
+
+// fill makes a process's writes to the disk fail, until free is called.
+func (d *disk) fill(p *proctest.Process) (free func()) {
+	d.t.Helper()
+	if !d.mounted {
+		return limitFileSize(d.t, p)
+	}
+	filler, err := os.Create(filepath.Join(d.dir, "filler"))
+	must(d.t, err)
+	defer filler.Close()
+	for block := make([]byte, 1<<20); err == nil; {
+		_, err = filler.Write(block)
+	}
+	if !errors.Is(err, syscall.ENOSPC) {
+		d.t.Fatal(err)
+	}
+	return func() { must(d.t, os.Remove(filler.Name())) }
+}
+
+// limitFileSize keeps a process from adding to any file, even in space that it has reserved.
+func limitFileSize(t *testing.T, p *proctest.Process) (lift func()) {
+	t.Helper()
+	set := func(limit string) {
+		out, err := exec.Command(testenv.Program(t, "prlimit"), "--pid", strconv.Itoa(p.PID()), "--fsize="+limit+":").CombinedOutput()
+		if err != nil && !strings.Contains(string(out), "No such process") {
+			t.Fatalf("prlimit: %v: %s", err, out)
+		}
+	}
+	set("1")
+	return func() {
+		if !p.Exited() {
+			set("unlimited")
+		}
+	}
+}
