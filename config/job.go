@@ -128,7 +128,7 @@ func paramNames(params []job.Param) (names []string) {
 	return names
 }
 
-var streamName = regexp.MustCompile(`^[^\s\pC.*>/\\]{1,255}$`)
+var streamName = regexp.MustCompile(`^[^\s\pC.*>/\\]+$`)
 
 // streams returns the job's Setup, or nil.
 func (d decoder) streams(declared later[map[string]streamSpec]) func(context.Context) error {
@@ -142,7 +142,7 @@ func (d decoder) streams(declared later[map[string]streamSpec]) func(context.Con
 	}
 	var specs []reflect.Value
 	for _, e := range entries {
-		if !streamName.MatchString(e.key.text) {
+		if !streamName.MatchString(e.key.text) || len(e.key.text) > 255 {
 			d.failf(e.key.position, `the name of a stream may have no spaces and none of . * > / \`)
 		}
 		specs = append(specs, d.settings(kinds[0], e.value, field{}.named(e.key)))
