@@ -76,12 +76,11 @@ func TestMissingStreamOrTableSaysWhatToDo(t *testing.T) {
 
 func TestFullOutputDiskSaysSoAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	tr := load(fileWriter("jsonl", "rows.jsonl"), 20_000, "chunk: {size: 250}").setUp(t)
-	if !tr.disk.mounted {
-		t.Skip("mounting a tmpfs is not allowed here")
-	}
+	p := load(fileWriter("jsonl", "rows.jsonl"), 20_000, "chunk: {size: 250}")
+	p.smallDisk = true
+	tr := p.setUp(t)
 	tr.killAfter(2000)
-	free := tr.disk.fill(nil)
+	free := tr.fillDisk()
 	tr.start().Await("the disk is full", "free some space")
 	if floor := tr.consumer().AckFloor.Stream; int(floor) > tr.written() {
 		t.Errorf("%d messages are acked and %d written", floor, tr.written())
@@ -92,15 +91,17 @@ func TestFullOutputDiskSaysSoAndLosesNothing(t *testing.T) {
 
 func TestFullDataDiskSaysSoAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	tr := load(postgresWriter(), 5000, "chunk: {size: 100, wait: 1m}").setUp(t)
+	p := load(postgresWriter(), 5000, "chunk: {size: 100, wait: 1m}")
+	p.smallDisk = mayMount()
+	tr := p.setUp(t)
 	tr.useData("disk/data")
 	release := tr.blockWriterAfter(500)
 	tr.start().Until("it wrote a part", func() bool { return tr.written() == 500 })
 	limitFileSize(t, tr.process)
 	release()
 	tr.process.Expect(cli.ExitFailed, "disk/data", syscall.EFBIG.Error(), "space")
-	if tr.disk.mounted {
-		free := tr.disk.fill(nil)
+	if tr.smallDisk {
+		free := tr.fillDisk()
 		tr.start().Expect(cli.ExitFailed, "disk/data", syscall.ENOSPC.Error(), "free space")
 		free()
 	}

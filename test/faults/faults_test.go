@@ -24,6 +24,8 @@ type fault struct {
 	inject func(*trial) bool
 }
 
+const fullOutputDisk = "full output disk"
+
 func faults() []fault {
 	always := func(plan) bool { return true }
 	_, noPrlimit := exec.LookPath("prlimit")
@@ -33,7 +35,7 @@ func faults() []fault {
 		{"NATS restart", func(p plan) bool { return p.uses(inNATS) }, restartNATS},
 		{"Postgres restart", func(p plan) bool { return p.uses(inPostgres) }, restartPostgres},
 		{"cut connection", func(p plan) bool { return p.uses(inNATS) || p.uses(inPostgres) || p.uses(inS3) }, cutConnection},
-		{"full output disk", func(p plan) bool { return p.writer.in == onDisk && noPrlimit == nil }, fillOutputDisk},
+		{fullOutputDisk, func(p plan) bool { return p.writer.in == onDisk && mayMount() }, fillOutputDisk},
 		{"full data disk", func(plan) bool { return noPrlimit == nil }, fillDataDisk},
 		{"lost data folder", always, loseDataFolder},
 		{"restored database", func(p plan) bool { return p.writer.in == inPostgres }, restoreDatabase},
@@ -175,11 +177,8 @@ func cutConnection(tr *trial) bool {
 }
 
 func fillOutputDisk(tr *trial) bool {
-	if !tr.disk.mounted {
-		return fillDataDisk(tr)
-	}
 	tr.suspend()
-	free := tr.disk.fill(tr.process)
+	free := tr.fillDisk()
 	tr.process.Signal(syscall.SIGCONT)
 	hit := tr.reaches("the disk is full")
 	if free(); hit && tr.random.IntN(2) == 0 {

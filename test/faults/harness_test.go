@@ -3,7 +3,6 @@ package faults
 import (
 	"flag"
 	"fmt"
-	"hash/fnv"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -17,7 +16,7 @@ import (
 )
 
 var (
-	wanted = flag.Int("faults", 0, "the least number of faults to inject, spread over the pairs (default one a pair)")
+	wanted = flag.Int("faults", 0, "the least number of faults to inject, spread over the pairs (default one each for a third of them)")
 	seed   = flag.Uint64("seed", 1, "the seed of the choices of faults, moments and settings")
 )
 
@@ -36,13 +35,13 @@ func TestEveryPair(t *testing.T) {
 	for range lanes {
 		h.lanes <- pgtest.Own(t)
 	}
-	pairs := len(readers()) * len(writers())
-	h.perPair = max(1, (*wanted+pairs-1)/pairs)
-	var all sync.WaitGroup
-	for _, w := range writers() {
-		all.Go(func() { t.Run(w.name, func(t *testing.T) { h.runWriter(t, w) }) })
+	all := pairs()
+	var groups sync.WaitGroup
+	for group, withS3 := range map[string]bool{"local": false, "s3": true} { // The others need not wait for S3 to start.
+		own := slices.DeleteFunc(slices.Clone(all), func(p pair) bool { return p.uses(inS3) != withS3 })
+		groups.Go(func() { t.Run(group, func(t *testing.T) { h.runGroup(t, own) }) })
 	}
-	all.Wait()
+	groups.Wait()
 	total := 0
 	for _, name := range slices.Sorted(maps.Keys(h.counts)) {
 		t.Logf("%5d %s", h.counts[name], name)
@@ -51,8 +50,37 @@ func TestEveryPair(t *testing.T) {
 	t.Logf("%5d faults in %d runs, with seed %d", total, h.trials, *seed)
 }
 
+// A pair is a reader and a writer, with the faults that they are to meet.
+type pair struct {
+	plan
+	due []fault
+}
+
+// pairs deals out the faults. Each pair goes round the kinds that fit it, beginning with those dealt least.
+func pairs() (all []pair) {
+	for i, r := range readers() {
+		for j, w := range writers() {
+			if *wanted > 0 || (uint64(i+j)+*seed)%3 == 0 {
+				all = append(all, pair{plan: plan{reader: r, writer: w}})
+			}
+		}
+	}
+	random, dealt := rand.New(rand.NewPCG(*seed, 0)), map[string]int{}
+	for _, i := range random.Perm(len(all)) {
+		p := &all[i]
+		p.random = rand.New(rand.NewPCG(*seed, random.Uint64()))
+		kinds := slices.DeleteFunc(faults(), func(f fault) bool { return !f.fits(p.plan) })
+		slices.SortStableFunc(kinds, func(a, b fault) int { return dealt[a.name] - dealt[b.name] })
+		for turn := range max(1, (*wanted+len(all)-1)/len(all)) {
+			kind := kinds[turn%len(kinds)]
+			p.due = slices.Insert(p.due, random.IntN(turn+1), kind)
+			dealt[kind.name]++
+		}
+	}
+	return all
+}
+
 type harness struct {
-	perPair int
 	// lanes holds a server for each trial that may start.
 	lanes chan *pgtest.Server
 
@@ -61,39 +89,27 @@ type harness struct {
 	trials int
 }
 
-func (h *harness) runWriter(t *testing.T, w writer) {
+func (h *harness) runGroup(t *testing.T, group []pair) {
 	var bucket *s3test.Bucket
-	if w.in == inS3 {
+	if group[0].uses(inS3) {
 		bucket = s3test.NewBucket(t)
 	}
 	var all sync.WaitGroup
-	for i, r := range readers() {
-		all.Go(func() {
-			t.Run(r.name, func(t *testing.T) { h.runPair(t, plan{reader: r, writer: w, bucket: bucket}, i) })
-		})
+	for _, p := range group {
+		p.bucket = bucket
+		all.Go(func() { t.Run(p.reader.name+"-to-"+p.writer.name, func(t *testing.T) { h.runPair(t, p.plan, p.due) }) })
 	}
 	all.Wait()
 }
 
-// runPair runs trials until the pair has had its faults. It goes round the kinds that fit, beginning
-// at another for each reader, so that one fault a pair is enough to meet them all.
-func (h *harness) runPair(t *testing.T, p plan, turn int) {
+// runPair runs trials until the pair has had its faults.
+func (h *harness) runPair(t *testing.T, p plan, due []fault) {
 	p.postgres = <-h.lanes
 	defer func() { h.lanes <- p.postgres }()
-	name := fnv.New64a()
-	name.Write([]byte(t.Name()))
-	p.random = rand.New(rand.NewPCG(*seed, name.Sum64()))
-	kinds := slices.DeleteFunc(faults(), func(f fault) bool { return !f.fits(p) })
-	turn += int(*seed%100) + 3*slices.IndexFunc(writers(), func(w writer) bool { return w.name == p.writer.name })
-	var due []fault
-	for i := range h.perPair {
-		due = append(due, kinds[(turn+i)%len(kinds)])
-	}
-	p.random.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
-
 	for round, misses := 1, 0; len(due) > 0; round++ {
 		batch, hits := due[:min(len(due), faultsPerTrial)], 0
 		p.items = endZone + itemsPerFault*(len(batch)+misses)/either(p.writer.in == inS3, 2, 1) + 500 + p.random.IntN(500)
+		p.smallDisk = slices.ContainsFunc(batch, func(f fault) bool { return f.name == fullOutputDisk })
 		ran := false
 		if !t.Run(fmt.Sprint(round), func(t *testing.T) { hits, ran = h.runTrial(p.setUp(t), batch), true }) || !ran {
 			return

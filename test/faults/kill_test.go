@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -91,11 +92,34 @@ func TestLostDataFolderChangesNothingInTheOutput(t *testing.T) {
 	})
 }
 
+// The embedded server dies with the step, in the middle of its deliveries and acks.
+func TestKillsOfTheEmbeddedServerLoseNothing(t *testing.T) {
+	toTableAndFile(t, func(t *testing.T, w writer) {
+		p := plan{writer: w, items: 20_000, clean: true, settings: "chunk: {size: 50}"}
+		p.reader = reader{yaml: "stream: {subject: in.items, follow: true}", fill: func(tr *trial) {
+			definition, err := os.ReadFile(tr.path("job.yaml"))
+			must(t, err)
+			tr.writeFile("job.yaml", append(definition, "\nstreams: {IN: {subjects: [in.items]}}\n"...))
+		}}
+		tr := p.setUp(t)
+		for lines := range slices.Chunk(tr.lines(), 2000) {
+			before := tr.written()
+			tr.writeFile("more.jsonl", []byte(strings.Join(lines, "\n")))
+			tr.command.Run(t, "publish", "in.items", "more.jsonl", "--job", "job.yaml").Expect(0)
+			tr.start().Until("it wrote more", func() bool { return tr.written() > before })
+			tr.process.Kill()
+		}
+		tr.start().Until("it wrote all", func() bool { return tr.written() >= tr.items })
+		tr.process.Signal(syscall.SIGTERM)
+		tr.process.Expect(cli.ExitStopped)
+		tr.compare(check.Same)
+	})
+}
+
 func TestCrashAtEachPointOfTheCommitRuleWritesOnce(t *testing.T) {
 	t.Parallel()
 	crasher := proctest.Build(t, "github.com/batchd/batchd/test/faults/crasher")
-	toStream := writer{name: "stream", in: inNATS, yaml: "stream: {subject: out.rows}", prepare: createTarget, output: streamOutput}
-	for _, w := range []writer{postgresWriter(), fileWriter("jsonl", "rows.jsonl"), toStream} {
+	for _, w := range []writer{postgresWriter(), fileWriter("jsonl", "rows.jsonl"), streamWriter()} {
 		t.Run(w.name, func(t *testing.T) {
 			t.Parallel()
 			tr := plan{reader: streamReader(jetstream.LimitsPolicy), writer: w, items: 5000}.setUp(t)

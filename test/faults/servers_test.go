@@ -1,14 +1,8 @@
 package faults
 
 import (
-	"errors"
-	"flag"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -19,8 +13,6 @@ import (
 	"github.com/batchd/batchd/internal/proctest"
 	"github.com/batchd/batchd/internal/testenv"
 )
-
-var mayMount = flag.Bool("mount", true, "fill a tmpfs for a full disk where mounting is allowed; false limits the size of files")
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -108,56 +100,4 @@ func (s *natsServer) messages(name string) []byte {
 		must(s.t, batch.Error())
 	}
 	return lines
-}
-
-// A disk is a folder that can run out of space.
-type disk struct {
-	t       *testing.T
-	dir     string
-	mounted bool
-}
-
-// mountDisk returns a small tmpfs, or a plain folder where that is not allowed.
-func mountDisk(t *testing.T) *disk {
-	t.Helper()
-	d := &disk{t: t, dir: t.TempDir()}
-	if d.mounted = *mayMount && exec.Command("mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", d.dir).Run() == nil; d.mounted {
-		t.Cleanup(func() { must(t, exec.Command("umount", "-l", d.dir).Run()) })
-	}
-	return d
-}
-
-// fill makes a process's writes to the disk fail, until free is called.
-func (d *disk) fill(p *proctest.Process) (free func()) {
-	d.t.Helper()
-	if !d.mounted {
-		return limitFileSize(d.t, p)
-	}
-	filler, err := os.Create(filepath.Join(d.dir, "filler"))
-	must(d.t, err)
-	defer filler.Close()
-	for block := make([]byte, 1<<20); err == nil; {
-		_, err = filler.Write(block)
-	}
-	if !errors.Is(err, syscall.ENOSPC) {
-		d.t.Fatal(err)
-	}
-	return func() { must(d.t, os.Remove(filler.Name())) }
-}
-
-// limitFileSize keeps a process from adding to any file, even in space that it has reserved.
-func limitFileSize(t *testing.T, p *proctest.Process) (lift func()) {
-	t.Helper()
-	set := func(limit string) {
-		out, err := exec.Command(testenv.Program(t, "prlimit"), "--pid", strconv.Itoa(p.PID()), "--fsize="+limit+":").CombinedOutput()
-		if err != nil && !strings.Contains(string(out), "No such process") {
-			t.Fatalf("prlimit: %v: %s", err, out)
-		}
-	}
-	set("1")
-	return func() {
-		if !p.Exited() {
-			set("unlimited")
-		}
-	}
 }

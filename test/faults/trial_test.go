@@ -7,12 +7,12 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 	"unicode"
 
 	"github.com/batchd/batchd/internal/pgtest"
@@ -22,8 +22,6 @@ import (
 	"github.com/batchd/batchd/test/faults/check"
 )
 
-const shortestDuplicateWindow = 100 * time.Millisecond
-
 // A plan is one job from a reader to a writer.
 type plan struct {
 	reader reader
@@ -31,6 +29,8 @@ type plan struct {
 	items  int
 	// clean leaves out processors and bad items.
 	clean bool
+	// smallDisk makes the folder "disk" one that can be filled.
+	smallDisk bool
 	// settings are further lines of the step.
 	settings string
 	// postgres is a server that the trial may restart; with none it uses the shared one.
@@ -45,7 +45,6 @@ type trial struct {
 	t       *testing.T
 	nats    *natsServer
 	db      pgtest.DB
-	disk    *disk
 	prefix  string
 	proxies map[medium]*proxy
 
@@ -62,16 +61,18 @@ func (p plan) uses(m medium) bool { return p.reader.in == m || p.writer.in == m 
 
 func (p plan) setUp(t *testing.T) *trial {
 	t.Helper()
-	tr := &trial{plan: p, t: t, command: proctest.New(t), disk: mountDisk(t), proxies: map[medium]*proxy{}, data: "data"}
+	tr := &trial{plan: p, t: t, command: proctest.New(t), proxies: map[medium]*proxy{}, data: "data"}
 	tr.random = cmp.Or(p.random, mathrand.New(mathrand.NewPCG(*seed, 0)))
-	must(t, os.Symlink(tr.disk.dir, tr.path("disk")))
+	if must(t, os.Mkdir(tr.path("disk"), 0o700)); p.smallDisk {
+		mountDisk(t, tr.path("disk"))
+	}
 	behind := func(m medium, variable, url, marker string) {
 		tr.proxies[m] = startProxy(t, url, marker)
 		tr.command = tr.command.With(variable + "=" + tr.proxies[m].URL)
 	}
 	if p.uses(inNATS) {
 		tr.nats = startNATS(t)
-		behind(inNATS, "NATS_URL", tr.nats.url(), either(p.writer.in == inNATS, "Batchd-Checkpoint", "$JS.ACK"))
+		behind(inNATS, "NATS_URL", tr.nats.url(), either(p.writer.in == inNATS, "Batchd-Checkpoint", either(tr.random.IntN(2) == 0, p.reader.ack, "")))
 	}
 	if p.uses(inPostgres) {
 		if p.postgres == nil {
@@ -86,8 +87,9 @@ func (p plan) setUp(t *testing.T) *trial {
 		for _, name := range []string{"AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} {
 			tr.command = tr.command.With(name + "=" + os.Getenv(name)) // s3test has set them.
 		}
-		tr.command = tr.command.With("OUT=" + p.bucket.URL(tr.prefix))
-		behind(inS3, "AWS_ENDPOINT_URL", os.Getenv("AWS_ENDPOINT_URL"), either(tr.random.IntN(2) == 0, "PUT ", `"checkpoint"`))
+		tr.command = tr.command.With("BUCKET=" + p.bucket.URL(tr.prefix))
+		behind(inS3, "AWS_ENDPOINT_URL", os.Getenv("AWS_ENDPOINT_URL"),
+			either(p.writer.in == inS3, either(tr.random.IntN(2) == 0, "PUT ", `"checkpoint"`), ""))
 	}
 	tr.useData("data")
 	tr.writeJob("load", p.reader.yaml)
@@ -157,11 +159,12 @@ const (
 )
 
 // idIn returns the id in an item's position: its sequence, line or key.
-func idIn(t *testing.T, position string) int {
-	t.Helper()
+func (tr *trial) idIn(position string) int {
+	tr.t.Helper()
+	position = position[strings.LastIndex(position, " ")+1:] // A path may have digits too.
 	id, err := strconv.Atoi(strings.TrimFunc(position, func(r rune) bool { return !unicode.IsDigit(r) }))
-	must(t, err)
-	return id
+	must(tr.t, err)
+	return id - tr.reader.headerLines
 }
 
 var skippedAt = regexp.MustCompile(`"at":"([^"]*)".*` + committed)
@@ -206,7 +209,7 @@ func (tr *trial) farFromEnd() bool {
 	if len(found) == 0 {
 		tr.t.Fatalf("the log names no skipped item:\n%s", tr.process.Stderr())
 	}
-	return idIn(tr.t, found[len(found)-1][1]) < tr.items-endZone
+	return tr.idIn(found[len(found)-1][1]) < tr.items-endZone
 }
 
 // compare holds the output against the input.
@@ -251,7 +254,7 @@ func (tr *trial) checkHistory() {
 	must(tr.t, json.Unmarshal([]byte(list.Stdout()), &skipped))
 	got := make([]check.Row, len(skipped))
 	for i, item := range skipped {
-		got[i] = check.Item(idIn(tr.t, item.Origin.Where))
+		got[i] = check.Item(tr.idIn(item.Origin.Where))
 	}
 	slices.SortFunc(got, func(a, b check.Row) int { return a.ID - b.ID })
 	if err := check.Same(got, bad); err != nil {
@@ -274,4 +277,13 @@ func jsonLines(t *testing.T, rows []check.Row) []string {
 		lines[i] = string(line)
 	}
 	return lines
+}
+
+func (tr *trial) path(names ...string) string {
+	return filepath.Join(append([]string{tr.command.Dir}, names...)...)
+}
+
+func (tr *trial) writeFile(name string, data []byte) {
+	tr.t.Helper()
+	must(tr.t, os.WriteFile(tr.path(name), data, 0o600))
 }

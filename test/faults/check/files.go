@@ -31,8 +31,11 @@ func Folder(dir string) ([]Row, error) {
 			return nil, err
 		}
 		decode := JSONLines
-		if strings.HasSuffix(path, ".csv.gz") {
+		switch filepath.Ext(path) {
+		case ".gz":
 			decode = compressedCSV
+		case ".json":
+			decode = jsonArray
 		}
 		rows, err := decode(data)
 		if err != nil {
@@ -54,6 +57,11 @@ func JSONLines(data []byte) ([]Row, error) {
 		rows = append(rows, row)
 	}
 	return rows, nil
+}
+
+func jsonArray(data []byte) (rows []Row, err error) {
+	err = json.Unmarshal(data, &rows)
+	return rows, err
 }
 
 // Cells returns the rows of records of id, part and text.
