@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -91,15 +92,41 @@ func declare(ctx context.Context, client *Client, name string, spec Spec) error 
 	if version := js.Conn().ConnectedServerVersion(); config.SubjectTransform != nil && version != "" && !isAtLeast(version, 2, 10) {
 		return fmt.Errorf("subject_transform needs nats-server 2.10 or later, and this is %s: upgrade it", version)
 	}
-	switch existing, err := js.Stream(ctx, name); {
-	case err == nil:
-		return checkTransform(existing.CachedInfo().Config.SubjectTransform, config.SubjectTransform)
-	case !errors.Is(err, jetstream.ErrStreamNotFound):
+	if _, err = js.Stream(ctx, name); errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = createStream(ctx, js, config)
+	}
+	if err != nil {
 		return err
 	}
+	info, err := awaitLeader(ctx, js, name)
+	if err != nil {
+		return err
+	}
+	return checkTransform(info.Config.SubjectTransform, config.SubjectTransform)
+}
+
+// awaitLeader waits out the time in which the servers of a cluster may still deny that a new stream exists.
+func awaitLeader(ctx context.Context, js jetstream.JetStream, name string) (*jetstream.StreamInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return backoff.Retry(ctx, func() (*jetstream.StreamInfo, error) {
+		found, err := js.Stream(ctx, name)
+		switch {
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+			return nil, err
+		case err != nil:
+			return nil, backoff.Permanent(err)
+		case found.CachedInfo().Config.Replicas > 1 && cmp.Or(found.CachedInfo().Cluster, &jetstream.ClusterInfo{}).Leader == "":
+			return nil, errors.New("it has no leader")
+		}
+		return found.CachedInfo(), nil
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)))
+}
+
+func createStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) error {
 	// A server may refuse a setting that it does not know, so the newest are dropped in turn.
 	const unknownSetting, subjectsOverlap, notClustered = 10025, 10065, 10074
-	_, err = js.CreateStream(ctx, config)
+	_, err := js.CreateStream(ctx, config)
 	for _, setting := range []*bool{&config.AllowBatchPublish, &config.AllowAtomicPublish} {
 		if declareErrorCode(err) == unknownSetting {
 			*setting = false

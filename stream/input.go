@@ -51,6 +51,7 @@ func (r Reader) locate(ctx context.Context, x *step.Execution) (_ *input, err er
 		return nil, fmt.Errorf("stream %s: %w", in.name, err)
 	}
 	in.info = in.stream.CachedInfo()
+	in.info.Created = createdOf(in.info)
 	return in, in.checkFilters(ctx)
 }
 
@@ -113,6 +114,15 @@ func (in *input) checkFilters(ctx context.Context) error {
 // takesAll reports whether filters match every message of the stream.
 func (in *input) takesAll(filters []string) bool {
 	return !slices.ContainsFunc(in.storedSubjects(), func(stored string) bool { return !anyFilterCovers(filters, stored) })
+}
+
+// consumerFilters returns the filters to give a consumer. A server delivers faster with none, so it gets
+// none where they cover the stream. The reader then drops what the stream took under other settings.
+func (in *input) consumerFilters() []string {
+	if in.keepsAcked() && in.takesAll(in.filters) {
+		return minimalFilters(nil)
+	}
+	return in.filters
 }
 
 // selectsSame reports whether other filters pick the same messages as the reader's.
