@@ -112,6 +112,7 @@ func start(t testing.TB, weed string) error {
 func serverArguments(t testing.TB, dir string) (args []string, address string) {
 	args = []string{
 		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
+		"-master.electionTimeout=200ms", "-master.heartbeatInterval=50ms", // Or it stores nothing for twelve seconds.
 		"-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0",
 		"-s3", "-s3.port.iceberg=0", "-s3.iam=false",
 		"-filer.localSocket=" + filepath.Join(dir, "filer.sock"), "-s3.localSocket=" + filepath.Join(dir, "s3.sock"),
@@ -129,8 +130,7 @@ func serverArguments(t testing.TB, dir string) (args []string, address string) {
 	return args, net.JoinHostPort("127.0.0.1", strconv.Itoa(ports[len(ports)-1]))
 }
 
-// connect returns a client once the server has stored an object, which a new master holds back for some
-// twelve seconds.
+// connect returns a client once the server has stored an object.
 func connect(ctx context.Context, address string) (*minio.Client, error) {
 	client, err := minio.New(address, &minio.Options{
 		Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region, MaxRetries: 1,
