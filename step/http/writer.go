@@ -74,14 +74,16 @@ func (s *sender) Encode(items []item.Item, sequences []uint64) (step.Write, erro
 		if to-from < len(items) {
 			body = slices.Concat([]byte{'['}, all[starts[from]+1:starts[to]], []byte{']'})
 		}
-		_, err := s.send(ctx, body, http.Header{"Content-Type": {"application/json"}, idempotencyKey: {s.key(sequences[from:to])}})
+		_, err := s.send(ctx, body, http.Header{"Content-Type": {"application/json"}, idempotencyKey: {s.key(sequences[from:to], body)}})
 		return err
 	}, nil
 }
 
-// key covers every sequence, as two requests with the same first and last may differ in between.
-func (s *sender) key(sequences []uint64) string {
-	name := slices.Grow(slices.Clone(s.scope), 8*len(sequences))
+// key covers every sequence, as two requests with the same first and last may differ in between. It covers
+// the body, or after an edit of the job or its input a server would drop new items as a repeat.
+func (s *sender) key(sequences []uint64, body []byte) string {
+	content := sha256.Sum256(body)
+	name := slices.Concat(s.scope, content[:])
 	for _, sequence := range sequences {
 		name = binary.BigEndian.AppendUint64(name, sequence)
 	}

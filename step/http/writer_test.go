@@ -1,6 +1,7 @@
 package http_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	nethttp "net/http"
@@ -94,6 +95,18 @@ func TestResentChunkKeepsItsKeyThoughTheSizeChanged(t *testing.T) {
 	kit, r := batchtest.New(t), newReceiver(t, nil)
 	kit.Crash(r.job(3), step.ChunkWritten, 2)
 	r.expect(t, kit.Run(r.job(2)), "[1 2 3 4 5 6 7 8]")
+}
+
+func TestItemsThatWereEditedAfterACrashGetAnotherKey(t *testing.T) {
+	kit, r := batchtest.New(t), newReceiver(t, nil)
+	send := func(factor int) job.Job {
+		scale := func(_ context.Context, n int) (item.Item, error) {
+			return item.New(item.Int(int64(factor*n)), nil), nil
+		}
+		return batchtest.Only(step.Chunk("send", step.Range(1, 2), scale, http.Writer{URL: r.url}, step.Options{}))
+	}
+	kit.Crash(send(1), step.ChunkWritten, 1)
+	r.expect(t, kit.Run(send(10)), "[1 2 10 20]")
 }
 
 func TestHalvesKeepTheirKeysThroughAnOutage(t *testing.T) {
