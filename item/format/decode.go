@@ -12,6 +12,9 @@ import (
 // layoutVersion is the version of a Layout's JSON, which is stored with skipped items.
 const layoutVersion = 1
 
+// binaryHead is how soon an archive, a workbook or UTF-16 has a zero byte, which is valid UTF-8.
+const binaryHead = 6
+
 // ErrEnd follows the last record. It is not io.EOF, which the error of a broken download may wrap.
 var ErrEnd = errors.New("no more records")
 
@@ -32,9 +35,11 @@ type Layout struct {
 	Version int    `json:"version"`
 	Format  Format `json:"format"`
 	// Transcoded says that the file is not UTF-8, though its records now are.
-	Transcoded bool     `json:"transcoded,omitempty"`
-	Separator  string   `json:"separator,omitempty"`
-	Names      []string `json:"names,omitempty"`
+	Transcoded bool `json:"transcoded,omitempty"`
+	// Marked says that it begins with the byte order mark of UTF-8, which overrides any encoding.
+	Marked    bool     `json:"marked,omitempty"`
+	Separator string   `json:"separator,omitempty"`
+	Names     []string `json:"names,omitempty"`
 	// Cells is more than the number of names where rows end in separators.
 	Cells int `json:"cells,omitempty"`
 	// DecimalComma says that the file may write decimal commas, so that 1.234 may be a thousand and more.
@@ -117,10 +122,10 @@ func (d *Decoder) start() error {
 	if err := d.openText(content); err != nil {
 		return err
 	}
-	if err := d.in.hold(4); err != nil {
+	if err := d.in.hold(binaryHead); err != nil {
 		return err
 	}
-	if strings.Contains(d.in.rest[:min(4, len(d.in.rest))], "\x00") || strings.HasPrefix(d.in.rest, "PK\x03\x04") {
+	if strings.Contains(d.in.rest[:min(binaryHead, len(d.in.rest))], "\x00") {
 		return errors.New("this is not text: save a workbook as CSV, unpack an archive, " +
 			"or set encoding if it is UTF-16 with no byte order mark")
 	}
@@ -240,7 +245,7 @@ func (d *Decoding) Decode(data []byte, layout Layout, meta *item.Meta) (item.Ite
 		return item.Item{}, fmt.Errorf("the item's layout has version %d and this batchd reads %d: upgrade batchd",
 			layout.Version, layoutVersion)
 	}
-	if d.encoding != nil && !layout.Transcoded {
+	if d.encoding != nil && !layout.Transcoded && !layout.Marked {
 		var err error
 		if data, err = d.encoding.NewDecoder().Bytes(data); err != nil {
 			return item.Item{}, err

@@ -19,8 +19,8 @@ var (
 // A splitter cuts rows into cells as RFC 4180 says. Lines may also end in LF or CR, spaces may surround
 // a cell, and a quote that does not open a cell is text.
 type splitter struct {
-	separator    string
-	quotes, trim bool
+	separator string
+	quotes    bool
 	// stops marks the bytes that may end an unquoted cell, and padding those that may surround a cell.
 	stops, padding [256]bool
 	// mostBroken is how many cells of a row may hold a line break. Without it, stray quotes could pair
@@ -33,9 +33,9 @@ type splitter struct {
 }
 
 func newSplitter(separator string, o DecodeOptions, columns int) *splitter {
-	s := &splitter{separator: separator, quotes: !o.NoQuotes, trim: !o.NoTrim, mostBroken: columns + 1}
+	s := &splitter{separator: separator, quotes: unlessOff(o.Quotes), mostBroken: columns + 1}
 	s.stops['\n'], s.stops['\r'], s.stops[separator[0]] = true, true, true
-	s.padding[' '], s.padding['\t'], s.padding[separator[0]] = s.trim, s.trim, false
+	s.padding[' '], s.padding['\t'], s.padding[separator[0]] = unlessOff(o.Trim), unlessOff(o.Trim), false
 	return s
 }
 
@@ -44,8 +44,8 @@ type span struct {
 	// size leaves out the line end, and next includes it.
 	size, next int
 	lines      int64
-	// blank says that no cell has text or quotes.
-	blank bool
+	// blank says that no cell has text or quotes, and trimmed that an unquoted one had spaces around it.
+	blank, trimmed bool
 	// err is set where quotes make no sense. The row is then its first line alone, so that a stray quote
 	// takes no other row with it.
 	err error
@@ -57,6 +57,7 @@ func (s *splitter) split(text string, ended bool) (row span, ok bool) {
 	row = span{lines: 1, blank: true}
 	i, broken := 0, 0
 	for {
+		begin := i
 		for i < len(text) && s.padding[text[i]] {
 			i++
 		}
@@ -88,6 +89,9 @@ func (s *splitter) split(text string, ended bool) (row span, ok bool) {
 			}
 			cell = text[start:end]
 			row.blank = row.blank && end == start
+			if end-start != i-begin {
+				row.trimmed = true
+			}
 		}
 		if len(cells) <= maxColumns {
 			cells = append(cells, cell)

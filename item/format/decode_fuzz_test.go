@@ -52,7 +52,7 @@ func FuzzDecodeCells(f *testing.F) {
 		var content strings.Builder
 		_ = csv.NewWriter(&content).WriteAll([][]string{{"x", "a", "b"}, {first, a, b}})
 		row := item.Row(&item.Shape{Names: []string{"x", "a", "b"}}, []item.Value{item.Text(first), item.Text(a), item.Text(b)}, nil)
-		got := decodeFile("a.csv", content.String(), decodeOptions{Separator: ",", FirstLine: 1, NoTrim: true})
+		got := decodeFile("a.csv", content.String(), decodeOptions{Separator: ",", FirstLine: 1, Trim: new(false)})
 		if want := string(row.AppendJSON(nil)); got.String() != want {
 			t.Fatalf("got %v, want %s", got, want)
 		}

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -192,11 +193,15 @@ func (d *Decoder) openText(content io.Reader) error {
 	}
 	d.in = input{source: transform.NewReader(buffered, unicode.BOMOverride(declared)), line: 1}
 	if string(mark) == utf8Mark {
-		d.in.offset = int64(len(mark))
+		d.in.offset, d.layout.Marked = int64(len(mark)), true
 	} else {
-		d.layout.Transcoded = d.encoding != nil || len(mark) > 0 && mark[0] >= 0xfe
+		d.layout.Transcoded = d.encoding != nil || hasUTF16Mark(mark)
 	}
 	return nil
+}
+
+func hasUTF16Mark(start []byte) bool {
+	return bytes.HasPrefix(start, []byte("\xff\xfe")) || bytes.HasPrefix(start, []byte("\xfe\xff"))
 }
 
 // checkText refuses bytes that are not text in the file's encoding. The decoders of other encodings

@@ -35,11 +35,14 @@ type DecodeOptions struct {
 	Columns []string
 	// Units and Totals are refuse, skip or keep: what to do with a first row that looks like the units of
 	// the columns, and with a last row that looks like their sums.
-	Units, Totals              string
-	NoHeader, NoQuotes, NoTrim bool
-	// TrustQuotes takes a quoted cell as it is, even if its lines look like rows.
-	TrustQuotes bool
+	Units, Totals string
+	NoHeader      bool
+	// Quotes and Trim are on when nil, but with doubts: a quoted cell whose lines look like rows is refused,
+	// and the first cell to lose its spaces is noted.
+	Quotes, Trim *bool
 }
+
+func unlessOff(setting *bool) bool { return setting == nil || *setting }
 
 // A Decoding is a set of options that were found valid. It is safe for concurrent use.
 type Decoding struct {
@@ -111,12 +114,9 @@ func (d *Decoding) checkNames() error {
 }
 
 func (d *Decoding) setSeparator() error {
-	separator := &d.options.Separator
-	if *separator == "tab" || *separator == `\t` {
-		*separator = "\t"
-	}
-	if strings.ContainsAny(*separator, "\"\r\n") {
-		return fmt.Errorf("separator %q may not hold a quote or a line break", *separator)
+	d.options.Separator = spelledSeparator(d.options.Separator)
+	if strings.ContainsAny(d.options.Separator, "\"\r\n") {
+		return fmt.Errorf("separator %q may not hold a quote or a line break", d.options.Separator)
 	}
 	return nil
 }

@@ -109,13 +109,18 @@ func (r sampleRow) unnamedIndex() bool {
 
 // titleAbove reports whether the rows above i cannot be taken for a header and data.
 func (s *sample) titleAbove(i int) bool {
-	above, header := s.rows[:i], s.rows[i]
-	if !slices.ContainsFunc(above, func(row sampleRow) bool { return !row.remark() }) {
-		padded := len(above[0].cells) == len(header.cells) && len(header.cells) > 2
-		numbers := slices.ContainsFunc(s.rows[i+1:], func(row sampleRow) bool { return !row.namesOnly() })
-		return header.afterBlank || padded || numbers
+	above, header, below := s.rows[:i], s.rows[i], s.rows[i+1:]
+	tabular := countFunc(above, func(row sampleRow) bool { return !row.remark() })
+	// A gap says nothing in a file that has one after each row.
+	setApart := header.afterBlank && (len(below) == 0 || !below[0].afterBlank)
+	switch {
+	case tabular > 1, len(above) > 1 && s.fitFrom(i) == 1: // They may be the table, and this row its footer.
+		return false
+	case tabular == 1:
+		return setApart
 	}
-	return header.afterBlank
+	padded := len(above[0].cells) == len(header.cells) && len(header.cells) > 2
+	return setApart || padded || slices.ContainsFunc(below, func(row sampleRow) bool { return !row.namesOnly() })
 }
 
 // remark reports whether the row is one piece of text, a comment, or a label with its value.

@@ -17,8 +17,8 @@ type table struct {
 	shape *item.Shape
 	// columns has an entry for each name of the shape.
 	columns []column
-	// notedQuotes keeps a file to one note about rows inside quotes.
-	notedQuotes bool
+	// These keep a file to one note about rows inside quotes, and one about spaces.
+	notedQuotes, notedSpaces bool
 }
 
 type column struct {
@@ -99,6 +99,11 @@ func (d *Decoder) nextRow(r *Record) error {
 		if row.blank {
 			continue
 		}
+		if row.trimmed && d.options.Trim == nil && !d.table.notedSpaces {
+			d.table.notedSpaces = true
+			d.source.Notef("%s: spaces around cells are dropped, first on line %d: "+
+				"set trim: false if they are data, or true if not", d.source.Name, r.Line)
+		}
 		if row.err == nil {
 			d.layout.Legend, err = d.legendOf(r)
 		}
@@ -114,7 +119,7 @@ func (d *Decoder) nextRow(r *Record) error {
 func (d *Decoder) swallowsRows(row span) bool {
 	const beyondChance = 10
 	perRow := d.layout.Cells - 1
-	if row.lines < 2 || perRow < 1 || d.options.TrustQuotes {
+	if row.lines < 2 || perRow < 1 || d.options.Quotes != nil {
 		return false
 	}
 	lines := strings.FieldsFuncSeq(d.in.rest[:row.size], func(r rune) bool { return r == '\n' || r == '\r' })

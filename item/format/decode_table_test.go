@@ -77,8 +77,8 @@ func TestDecodeCells(t *testing.T) {
 		"never closed":       {content: "a,b\n1,\"x\n5,6\n", want: "line 2…never closed\n" + good},
 		"closed by another":  {content: "a,b\n1,\"x\n5,6\n\"5\",6\n", want: "line 2…never closed\n" + good + "\n" + good},
 		"text after a quote": {content: "a,b\n\"Al\" Bo,1\n5,6\n", want: "line 2…after its closing quote\n" + good},
-		"quotes are text":    {"a,b\n\"Al\" Bo,\"\n", `{"a":"\"Al\" Bo","b":"\""}`, decodeOptions{NoQuotes: true}},
-		"spaces are text":    {"a, b\n 1 , \n", `{"a":" 1 ","b":" "}`, decodeOptions{NoTrim: true}},
+		"quotes are text":    {"a,b\n\"Al\" Bo,\"\n", `{"a":"\"Al\" Bo","b":"\""}`, decodeOptions{Quotes: new(false)}},
+		"spaces are text":    {"a, b\n 1 , \n", `{"a":" 1 ","b":" "}`, decodeOptions{Trim: new(false)}},
 		"a shifted cell":     {content: "a,b\n5,6\nLee, Ann,\n5,6\n", want: good + "\nline 3…needs quotes\n" + good},
 		"under no name":      {content: "a,b,\n5,6,\n1,2,3\n", want: good + "\nline 3…3 cells for 2"},
 		"empty and null":     {"a,b,c\n,,NA\n", `{"a":"","b":null,"c":null}`, decodeOptions{Types: map[string]string{"b": "int"}, Nulls: []string{"NA"}}},
@@ -102,7 +102,7 @@ func TestDecodeTellsAFewSwallowedRowsFromProseByTheirNumbers(t *testing.T) {
 	const two = "id,size,price\n1,\"large,2.50\n2,12\",3.00\n"
 	decodeCases(t, "a.csv", map[string]decodeCase{
 		"two rows":       {content: two, want: "line 2…up to line 3\n" + `{"id":"2","size":"12\"","price":"3.00"}`},
-		"meant":          {two, `{"id":"1","size":"large,2.50\n2,12","price":"3.00"}`, decodeOptions{TrustQuotes: true}},
+		"meant":          {two, `{"id":"1","size":"large,2.50\n2,12","price":"3.00"}`, decodeOptions{Quotes: new(true)}},
 		"an address":     {content: "id,to,price\n1,\"Elm St,5\nSalem,OR\",3\n", want: `{"id":"1","to":"Elm St,5\nSalem,OR","price":"3"}`},
 		"house numbers":  {content: "id,to,price\n1,\"Flat, 5\n12, Elm St\",3\n", want: `{"id":"1","to":"Flat, 5\n12, Elm St","price":"3"}`},
 		"a last comment": {content: "id,note\n1,\"Hello\nyes, you\"\n", want: `{"id":"1","note":"Hello\nyes, you"}`},
@@ -115,7 +115,7 @@ func TestDecodeLetsNoPairOfStrayQuotesSwallowManyRows(t *testing.T) {
 	decodeCases(t, "a.csv", map[string]decodeCase{
 		"in one column": {content: many, want: "line 2…up to line 23\n" + strings.Repeat(rowItem, 20) + `{"a":"1","b":"5\"","c":"2"}`},
 		"in two":        {content: "a,b,c\n1,\"x,2\n" + row + "1,y,5\"\n", want: "line 2…up to line 4\n" + rowItem + `{"a":"1","b":"y","c":"5\""}`},
-		"meant":         {many, `{"a":"1","b":"x,2\n…1,5","c":"2"}`, decodeOptions{TrustQuotes: true}},
+		"meant":         {many, `{"a":"1","b":"x,2\n…1,5","c":"2"}`, decodeOptions{Quotes: new(true)}},
 	})
 }
 
@@ -124,5 +124,30 @@ func TestDecodeGivesEachLineOfStrayQuotesItsOwnError(t *testing.T) {
 	got := decodeFile("a.csv", "a,b\n"+strings.Repeat("x\",\"y\n", lines), decodeOptions{})
 	if got.err != nil || len(got.records) != lines || strings.Contains(got.String(), "{") {
 		t.Errorf("got %d records and %v", len(got.records), got.err)
+	}
+}
+
+func TestDecodeNeverTakesATableForATitle(t *testing.T) {
+	const refused, orders = "FATAL…set first_line", "id,name\n1,Ann\n2,Bo\n"
+	const details = "Account,12345\nPeriod,March\n\nday,what,sum\n2026-03-01,rent,9\n"
+	decodeCases(t, "a.csv", map[string]decodeCase{
+		"a wider footer":      {content: orders + "\nExported by,Ann,today\n", want: refused},
+		"a wider table below": {content: orders + "\nid,name,qty\n3,Cy,4\n", want: refused},
+		"a list with a comma": {content: "name\nAnn\nBo\n\nLee, Cy\n", want: refused},
+		"double spacing":      {content: "name\r\r\nLee, Ann\r\r\nKim, Bo\r\r\n", want: refused},
+		"bare details":        {content: details, want: refused},
+		"types settle it":     {details, `{"day":"2026-03-01","what":"rent","sum":9}`, decodeOptions{Types: map[string]string{"sum": "int"}}},
+		"first_line settles it": {orders + "\nExported by,Ann,today\n", `{"id":"1","name":"Ann"}` + "\n" + `{"id":"2","name":"Bo"}` + "\nline 5…3 cells for 2",
+			decodeOptions{FirstLine: 1}},
+	})
+}
+
+func TestDecodeTellsOnceOfDroppedSpaces(t *testing.T) {
+	const content = "a , b\n1,\" 2\"\n , \n3 ,4\n5, 6\n"
+	if notes := decodeFile("a.csv", content, decodeOptions{}).notes; len(notes) != 1 || !strings.Contains(notes[0], "line 4") {
+		t.Errorf("notes: %q", notes)
+	}
+	if notes := decodeFile("a.csv", content, decodeOptions{Trim: new(true)}).notes; len(notes) > 0 {
+		t.Errorf("notes though trim is set: %q", notes)
 	}
 }

@@ -208,7 +208,7 @@ func TestDecodeNeverReplacesBytesThatAreNotText(t *testing.T) {
 		"half a surrogate":  {content: "\xff\xfea\x00\n\x00\x00\xd8x\x00", want: "line 2…encoding"},
 		"UTF-16, no BOM":    {content: "a\x00\n\x001\x00", want: "FATAL…set encoding"},
 		"UTF-16 by name":    {"a\x00\n\x001\x00", `{"a":"1"}`, decodeOptions{Encoding: "utf-16le"}},
-		"a workbook":        {content: "PK\x03\x04\x14", want: "FATAL…save a workbook as CSV"},
+		"a workbook":        {content: "PK\x03\x04\x14\x00", want: "FATAL…save a workbook as CSV"},
 	})
 	for _, name := range []string{"a.jsonl", "a.json", "a.txt"} {
 		if got := decodeFile(name, "{\"a\":\"\xe9\"}", decodeOptions{}).String(); !decodeMatches(got, "line 1…encoding") {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/batchd/batchd/item"
@@ -29,9 +30,10 @@ type Style struct {
 
 // Validate refuses settings that contradict each other.
 func (s Style) Validate() error {
+	s.Separator = spelledSeparator(s.Separator)
 	separator, size := utf8.DecodeRuneInString(s.Separator)
 	switch {
-	case s.Separator != "" && (size != len(s.Separator) || separator == utf8.RuneError || bytes.ContainsRune([]byte("\"\r\n"), separator)):
+	case s.Separator != "" && (size != len(s.Separator) || separator == utf8.RuneError || strings.ContainsRune("\"\r\n", separator)):
 		return fmt.Errorf("separator %q must be one character, and no quote or line break", s.Separator)
 	case s.Format == "":
 	case s.Separator != "" && !s.delimited():

@@ -23,10 +23,11 @@ type cellStyle struct {
 }
 
 func (s Style) cellStyle() cellStyle {
-	c := cellStyle{separator: cmp.Or(s.Separator, ","), bareFormulas: s.BareFormulas}
+	usual := ","
 	if s.Format == TSV {
-		c.separator = cmp.Or(s.Separator, "\t")
+		usual = "\t"
 	}
+	c := cellStyle{separator: cmp.Or(spelledSeparator(s.Separator), usual), bareFormulas: s.BareFormulas}
 	c.quoted['"'], c.quoted['\r'], c.quoted['\n'], c.quoted[c.separator[0]] = true, true, true, true
 	c.plainScalars = strings.ContainsAny(c.separator, ",;|\t")
 	return c

@@ -1,7 +1,6 @@
 package format
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/csv"
 	"errors"
@@ -10,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/batchd/batchd/item"
 )
@@ -92,7 +94,7 @@ func (e *Encoder) FindEnding(file *io.SectionReader, known int64) (Ending, error
 		return Ending{}, err
 	case e.style.Format == JSON:
 		return e.arrayEnding(file, last)
-	case len(bytes.TrimPrefix(last, []byte("\ufeff"))) == 0:
+	case len(bytes.TrimPrefix(last, []byte(utf8Mark))) == 0:
 		return Ending{}, nil
 	}
 	return Ending{begun: true, lineBreak: !bytes.HasSuffix(last, []byte("\n"))}, nil
@@ -103,7 +105,7 @@ const endingWindow = 4096
 
 func (s Style) lastBytes(file *io.SectionReader) ([]byte, error) {
 	var mark [2]byte
-	if _, err := file.ReadAt(mark[:], 0); err == nil && (mark == [2]byte{0xFF, 0xFE} || mark == [2]byte{0xFE, 0xFF}) {
+	if _, err := file.ReadAt(mark[:], 0); err == nil && hasUTF16Mark(mark[:]) {
 		return nil, errors.New("it is UTF-16, and batchd writes UTF-8")
 	}
 	if s.Compression == Uncompressed {
@@ -162,11 +164,7 @@ func (s Style) ReadHeader(file io.Reader) ([]string, error) {
 		return nil, err
 	}
 	defer content.Close()
-	text := bufio.NewReader(io.LimitReader(content, item.MaxBytes))
-	if first, _, err := text.ReadRune(); err == nil && first != '\ufeff' {
-		_ = text.UnreadRune() // It follows a ReadRune.
-	}
-	rows := csv.NewReader(text)
+	rows := csv.NewReader(transform.NewReader(io.LimitReader(content, item.MaxBytes), unicode.BOMOverride(transform.Nop)))
 	rows.Comma, _ = utf8.DecodeRuneInString(s.cellStyle().separator)
 	names, err := rows.Read()
 	if errors.Is(err, io.EOF) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 	"slices"
 	"strings"
 	"testing"
@@ -177,6 +178,81 @@ func FuzzExtend(f *testing.F) {
 			if whole := strings.TrimPrefix(string(kept), "\ufeff") + string(added); err != nil || !ok || !strings.Contains("\n"+whole, "\n42\n") {
 				t.Fatalf("%s: %q became %q (%v)", style.Format, data, whole, err)
 			}
+		}
+	})
+}
+
+// FuzzParquetNumbers checks that a column holds two numbers exactly, whatever type they make it.
+func FuzzParquetNumbers(f *testing.F) {
+	f.Add("1", "-2.50")
+	f.Add("-9223372036854775808", "1e3")
+	f.Add("9223372036854775808", "-0.000000000000000001")
+	f.Add("1e37", "1E-2")
+	f.Fuzz(func(t *testing.T, a, b string) {
+		var items []item.Item
+		for _, text := range []string{a, b} {
+			number, err := item.ParseJSON([]byte(text))
+			if err != nil || number.Kind() != item.KindNumber {
+				return
+			}
+			items = append(items, item.New(number, nil))
+		}
+		data, err := encodeFile(format.Style{Format: format.Parquet}, items...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		file, rows := parquet.NewReader(strings.NewReader(data)), make([]parquet.Row, len(items))
+		if n, err := file.ReadRows(rows); n != len(rows) {
+			t.Fatal(err)
+		}
+		for i, row := range rows {
+			if got, want := parquetText(row[0], file.Schema().Fields()[0].Type()), items[i].Value().String(); !sameNumber(got, want) {
+				t.Errorf("%s was stored as %s", want, got)
+			}
+		}
+	})
+}
+
+func parquetText(v parquet.Value, column parquet.Type) string {
+	var precision, scale int
+	_, _ = fmt.Sscanf(column.String(), "DECIMAL(%d,%d)", &precision, &scale) // Other types have no scale.
+	switch v.Kind() {
+	case parquet.Int64:
+		return fmt.Sprintf("%de-%d", v.Int64(), scale)
+	case parquet.FixedLenByteArray:
+		n := new(big.Int).SetBytes(v.ByteArray())
+		if n.Bit(127) == 1 {
+			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), 128))
+		}
+		return fmt.Sprintf("%de-%d", n, scale)
+	}
+	return string(v.ByteArray())
+}
+
+func sameNumber(a, b string) bool {
+	if a == b {
+		return true
+	}
+	x, okX := new(big.Rat).SetString(a)
+	y, okY := new(big.Rat).SetString(b)
+	return okX && okY && x.Cmp(y) == 0
+}
+
+// FuzzParquetRecords checks that held rows, however damaged, make a file that opens or an error.
+func FuzzParquetRecords(f *testing.F) {
+	style, columns := format.Style{Format: format.Parquet}, []string{"a", "b"}
+	it, _ := item.FromJSON([]byte(`{"a":-1.5,"b":[true]}`), nil)
+	record, _ := style.NewEncoder(columns).Append(nil, it)
+	f.Add(record)
+	f.Add(record[:len(record)-1])
+	f.Fuzz(func(t *testing.T, records []byte) {
+		var data bytes.Buffer
+		err := style.NewEncoder(columns).WriteFile(&data, func(w io.Writer) error {
+			_, err := w.Write(records)
+			return err
+		})
+		if _, unreadable := parquet.OpenFile(bytes.NewReader(data.Bytes()), int64(data.Len())); err == nil && unreadable != nil {
+			t.Fatal(unreadable)
 		}
 	})
 }

@@ -75,3 +75,11 @@ func SplitCompression(name string) (string, Compression) {
 	}
 	return name, Uncompressed
 }
+
+// spelledSeparator reads the names of a tab, which is hard to type in a job file.
+func spelledSeparator(setting string) string {
+	if setting == "tab" || setting == `\t` {
+		return "\t"
+	}
+	return setting
+}

@@ -48,11 +48,15 @@ func (a Await) Call(ctx context.Context, x *step.Execution) (step.Repeat, error)
 	if err := a.Validate(); err != nil {
 		return step.Finished, err
 	}
+	store, _, err := storageFor(x, a.File) // One for all looks, which then share a connection and credentials.
+	if err != nil {
+		return step.Finished, err
+	}
 	settle, pause := cmp.Or(a.Settle, time.Second), 20*time.Millisecond
 	var seen []inputFile
 	var since time.Time
 	for noted := false; ; noted = true {
-		_, files, err := listInputs(ctx, x, a.File)
+		files, err := matches(ctx, x, store, a.File)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // A file can go while its folder is listed.
 			return step.Finished, err
 		}

@@ -3,6 +3,8 @@ package file_test
 import (
 	"context"
 	"errors"
+	"net/http"
+	"sync"
 	"testing"
 	"time"
 
@@ -41,5 +43,28 @@ func TestAwaitTakesAnObjectAsWhole(t *testing.T) {
 	_, err := file.Await{File: bucket.URL("in/*"), Settle: time.Hour}.Call(t.Context(), s.x)
 	if got, _ := file.Arrived.Get(s.x.Result); err != nil || got.File != bucket.URL("in/a.csv") {
 		t.Errorf("got %+v and %v", got, err)
+	}
+}
+
+func TestAwaitLooksAtS3OverOneConnection(t *testing.T) {
+	bucket, s := s3test.NewBucket(t), newReadSite(t, nil)
+	var mu sync.Mutex
+	looks, clients := 0, map[string]bool{}
+	interceptS3(t, func(w http.ResponseWriter, r *http.Request, storage http.Handler) {
+		mu.Lock()
+		defer mu.Unlock()
+		if clients[r.RemoteAddr] = true; r.Method == http.MethodHead {
+			if looks++; looks == 5 {
+				bucket.Put("a", []byte("1"))
+			}
+		}
+		storage.ServeHTTP(w, r)
+	})
+	_, err := file.Await{File: bucket.URL("a")}.Call(t.Context(), s.x)
+	s.must(err)
+	mu.Lock()
+	defer mu.Unlock()
+	if len(clients) >= looks {
+		t.Errorf("%d looks took %d connections", looks, len(clients))
 	}
 }

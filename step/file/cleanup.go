@@ -106,7 +106,7 @@ func (s *sweep) local(ctx context.Context, x *step.Execution, dir string) error 
 		return diskError(err)
 	}
 	defer root.Close()
-	return fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+	return fs.WalkDir(withoutState{root.FS(), root.Name()}, ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			s.fail(x, err)

@@ -62,7 +62,7 @@ func (k *objectKeeper) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	options := minio.PutObjectOptions{ContentType: "application/json", DisableMultipart: true}
+	options := minio.PutObjectOptions{ContentType: "application/json", DisableMultipart: true, SendContentMd5: true}
 	if k.etag == "" {
 		options.SetMatchETagExcept("*")
 	} else {

@@ -114,15 +114,28 @@ func (t transfer) run(ctx context.Context) error {
 	case !errors.Is(err, fs.ErrNotExist):
 	case !isS3(t.to):
 		err = t.placeLocally(ctx)
-	case isS3(t.from.Path):
-		return t.source.move(ctx, t.from.Path, t.to)
 	default:
-		err = t.copyTo(ctx, t.to)
+		err = t.placeInS3(ctx, t.target.(s3Storage))
+	}
+	if err == nil {
+		err = checkUnchanged(ctx, t.source, t.from) // What has taken its name since was not copied.
 	}
 	if err != nil {
 		return err
 	}
 	return t.source.remove(ctx, t.from.Path)
+}
+
+func (t transfer) placeInS3(ctx context.Context, target s3Storage) (err error) {
+	if isS3(t.from.Path) && t.from.Size < s3MaxCopy {
+		err = target.copyNew(ctx, t.from, t.to)
+	} else {
+		err = target.putNew(ctx, t.to, t.content(ctx))
+	}
+	if errors.Is(err, errObjectChanged) {
+		return step.Outage(err) // The next call looks at both ends again.
+	}
+	return err
 }
 
 // inPlace reports whether both paths are one name of one file, which removing the first would destroy.
@@ -190,7 +203,7 @@ func (t transfer) copyLocally(ctx context.Context, to string) error {
 		return err
 	}
 	if isS3(t.from.Path) {
-		return t.copyTo(ctx, to)
+		return t.target.put(ctx, to, t.content(ctx))
 	}
 	info, err := os.Stat(t.from.Path)
 	if err != nil {
@@ -199,7 +212,7 @@ func (t transfer) copyLocally(ctx context.Context, to string) error {
 	if err := os.WriteFile(to, nil, info.Mode().Perm()|0o600); err != nil {
 		return err
 	}
-	if err := t.copyTo(ctx, to); err != nil {
+	if err := t.target.put(ctx, to, t.content(ctx)); err != nil {
 		return err
 	}
 	// Some shares refuse both, as they do for mv, and the content is what matters.
@@ -207,8 +220,8 @@ func (t transfer) copyLocally(ctx context.Context, to string) error {
 	return nil
 }
 
-func (t transfer) copyTo(ctx context.Context, to string) error {
-	return t.target.put(ctx, to, func(w io.Writer) error { return copyStored(ctx, w, t.source, t.from) })
+func (t transfer) content(ctx context.Context) func(io.Writer) error {
+	return func(w io.Writer) error { return copyStored(ctx, w, t.source, t.from) }
 }
 
 // copyStored writes one version of a file to w.
@@ -221,9 +234,13 @@ func copyStored(ctx context.Context, w io.Writer, store storage, file storedFile
 	if _, err := io.Copy(w, &storedBytes{ReadCloser: content, ctx: ctx}); err != nil {
 		return err
 	}
+	return checkUnchanged(ctx, store, file)
+}
+
+func checkUnchanged(ctx context.Context, store storage, file storedFile) error {
 	now, err := store.stat(ctx, file.Path)
 	if err == nil && now.Version != file.Version {
-		return fmt.Errorf("%s is still being written: wait for it with an await step", file.Path)
+		return fmt.Errorf("%s changed while it was being moved, and stays: wait for it with an await step", file.Path)
 	}
 	return err
 }

@@ -1,13 +1,21 @@
 package file_test
 
 import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/batchd/batchd/internal/s3test"
+	"github.com/batchd/batchd/step"
 	"github.com/batchd/batchd/step/file"
 )
 
@@ -85,4 +93,70 @@ func TestMoveToWithinAndFromS3(t *testing.T) {
 	}
 	s.must(s.move(bucket.URL("done/*"), "back"))
 	s.holds("back/b=1")
+}
+
+// interceptS3 shows each request to a handler, which may pass it on to the storage.
+func interceptS3(t *testing.T, handle func(w http.ResponseWriter, r *http.Request, storage http.Handler)) {
+	server, err := url.Parse(os.Getenv("AWS_ENDPOINT_URL"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	storage := httputil.NewSingleHostReverseProxy(server)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, storage) }))
+	t.Cleanup(proxy.Close)
+	t.Setenv("AWS_ENDPOINT_URL", proxy.URL)
+}
+
+func TestMoveKeepsAnObjectThatCameToItsTargetMeanwhile(t *testing.T) {
+	bucket, s := s3test.NewBucket(t), newReadSite(t, map[string]string{"a": "ours"})
+	bucket.Put("b", []byte("ours"))
+	interceptS3(t, func(w http.ResponseWriter, r *http.Request, storage http.Handler) {
+		if r.Method == http.MethodPut {
+			bucket.Put("done/"+path.Base(r.URL.Path), []byte("theirs"))
+		}
+		storage.ServeHTTP(w, r)
+	})
+	for _, from := range []string{"a", bucket.URL("b")} {
+		if err := s.move(from, bucket.URL("done/")); step.ClassOf(err) != step.ClassOutage {
+			t.Errorf("%s: got %v", from, err)
+		}
+		s.refused(s.move(from, bucket.URL("done/")), "a different file")
+	}
+	s.holds("a=ours")
+	if got := fmt.Sprintf("%s %s %s", bucket.Get("b"), bucket.Get("done/a"), bucket.Get("done/b")); got != "ours theirs theirs" {
+		t.Errorf("the bucket holds %s", got)
+	}
+}
+
+func TestMoveKeepsAnObjectThatReplacedItsSourceMeanwhile(t *testing.T) {
+	bucket, s := s3test.NewBucket(t), newReadSite(t, nil)
+	bucket.Put("a", []byte("old"))
+	interceptS3(t, func(w http.ResponseWriter, r *http.Request, storage http.Handler) {
+		answer := httptest.NewRecorder()
+		if storage.ServeHTTP(answer, r); r.Method == http.MethodPut {
+			bucket.Put("a", []byte("new"))
+		}
+		maps.Copy(w.Header(), answer.Header())
+		w.WriteHeader(answer.Code)
+		_, _ = answer.Body.WriteTo(w)
+	})
+	s.refused(s.move(bucket.URL("a"), bucket.URL("b")), "changed while it was being moved")
+	if got := fmt.Sprintf("%s %s", bucket.Get("a"), bucket.Get("b")); got != "new old" {
+		t.Errorf("the bucket holds %s", got)
+	}
+}
+
+func TestMoveKeepsItsSourceWhenACopyFailsUnderStatus200(t *testing.T) {
+	bucket, s := s3test.NewBucket(t), newReadSite(t, nil)
+	bucket.Put("a", []byte("1"))
+	interceptS3(t, func(w http.ResponseWriter, r *http.Request, storage http.Handler) {
+		if r.Method == http.MethodPut {
+			fmt.Fprint(w, "<Error><Code>InternalError</Code></Error>")
+		} else {
+			storage.ServeHTTP(w, r)
+		}
+	})
+	if err := s.move(bucket.URL("a"), bucket.URL("b")); step.ClassOf(err) != step.ClassOutage || !slices.Equal(bucket.Keys(), []string{"a"}) {
+		t.Errorf("got %v, and the bucket holds %q", err, bucket.Keys())
+	}
 }

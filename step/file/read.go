@@ -50,11 +50,10 @@ func (r Reader) Validate() error {
 }
 
 func (r Reader) decoding() (*format.Decoding, error) {
-	off := func(setting *bool) bool { return setting != nil && !*setting }
 	return format.DecodeOptions{
 		Encoding: r.Encoding, Types: r.Types, Nulls: r.Nulls, Decimal: r.Decimal, DateOrder: r.DateOrder, Zone: r.Zone,
 		Separator: r.Separator, FirstLine: r.FirstLine, Columns: r.Columns, Units: r.Units, Totals: r.Totals,
-		NoHeader: off(r.Header), NoQuotes: off(r.Quotes), NoTrim: off(r.Trim), TrustQuotes: r.Quotes != nil,
+		NoHeader: r.Header != nil && !*r.Header, Quotes: r.Quotes, Trim: r.Trim,
 	}.Compile()
 }
 

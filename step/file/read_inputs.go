@@ -99,22 +99,29 @@ func fullPath(x *step.Execution, path string) string {
 	return x.Path(path)
 }
 
-// listInputs returns the files that match a path of the job, but for batchd's own.
+// listInputs returns the storage of a path of the job, and its [matches].
 func listInputs(ctx context.Context, x *step.Execution, path string) (storage, []inputFile, error) {
-	store, full, err := storageFor(x, path)
+	store, _, err := storageFor(x, path)
 	if err != nil {
 		return nil, nil, err
 	}
+	files, err := matches(ctx, x, store, path)
+	return store, files, err
+}
+
+// matches returns the files that match a path of the job, but for batchd's own.
+func matches(ctx context.Context, x *step.Execution, store storage, path string) ([]inputFile, error) {
+	full := fullPath(x, path)
 	found, err := store.list(ctx, full)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	files := make([]inputFile, 0, len(found))
 	for _, file := range found {
 		name := file.Path
 		if !isS3(path) && !filepath.IsAbs(path) {
 			if name, err = filepath.Rel(filepath.Clean(x.Dir), name); err != nil {
-				return nil, nil, err
+				return nil, err
 			}
 		}
 		if file.Path == full || !isOwnFile(name) {
@@ -122,7 +129,7 @@ func listInputs(ctx context.Context, x *step.Execution, path string) (storage, [
 		}
 	}
 	slices.SortFunc(files, func(a, b inputFile) int { return strings.Compare(a.name, b.name) })
-	return store, files, nil
+	return files, nil
 }
 
 // isOwnFile recognises the manifests and unfinished files of batchd.

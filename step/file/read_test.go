@@ -266,6 +266,13 @@ func TestReadOriginsDecodeWithTheSettingsOfToday(t *testing.T) {
 	}
 }
 
+func TestReadOriginOfAFileWithAByteOrderMarkStaysUTF8(t *testing.T) {
+	s, r := newReadSite(t, map[string]string{"a.txt": "\ufeffcafé\n"}), file.Reader{Path: "a.txt", Encoding: "windows-1252"}
+	if it, err := r.Decode(s.reads(r, 9, "café").Origin(0)); err != nil || it.Value().String() != "café" {
+		t.Errorf("got %v and %v", it.Value(), err)
+	}
+}
+
 func TestReadKeepsCodesAsTextInRowsOfOneShape(t *testing.T) {
 	s := newReadSite(t, map[string]string{"a.csv": "n\n00501\n0E0\n0E8\n"})
 	batch := s.reads(file.Reader{Path: "a.csv"}, 9, "00501 0E0 0E8")

@@ -31,7 +31,7 @@ func (l localStorage) list(ctx context.Context, glob string) ([]storedFile, erro
 		return []storedFile{file}, nil
 	}
 	folder, pattern := l.splitGlob(glob)
-	names, err := doublestar.Glob(os.DirFS(folder), pattern, doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
+	names, err := doublestar.Glob(withoutState{os.DirFS(folder), folder}, pattern, doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", glob, err)
 	}
@@ -49,6 +49,31 @@ func (l localStorage) list(ctx context.Context, glob string) ([]storedFile, erro
 	}
 	return files, nil
 }
+
+// holdsState recognises the state store and the embedded streams of a data folder. By default that is
+// beside the job, and its files have names such as 000002.log.
+func holdsState(folder string) bool {
+	if filepath.Base(folder) == "nats" {
+		folder = filepath.Join(folder, "..", "state")
+	}
+	_, err := os.Lstat(filepath.Join(folder, "batchd.lock"))
+	return err == nil
+}
+
+// withoutState is a folder in which those that [holdsState] look empty.
+type withoutState struct {
+	fs.FS
+	folder string
+}
+
+func (w withoutState) ReadDir(name string) ([]fs.DirEntry, error) {
+	if holdsState(filepath.Join(w.folder, name)) {
+		return nil, nil
+	}
+	return fs.ReadDir(w.FS, name)
+}
+
+func (w withoutState) Stat(name string) (fs.FileInfo, error) { return fs.Stat(w.FS, name) }
 
 func (l localStorage) splitGlob(glob string) (folder, pattern string) {
 	base := filepath.Clean(l.base)

@@ -3,6 +3,7 @@ package file
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ import (
 
 const (
 	s3Scheme = "s3://"
-	// s3MaxCopy is the largest object that one request can copy.
+	// s3MaxCopy is the largest object that one request can copy or upload.
 	s3MaxCopy = 5 << 30
 )
 
@@ -150,8 +151,19 @@ func (s s3Storage) children(ctx context.Context, folder, prefix string) ([]strin
 	return paths, ctx.Err()
 }
 
-// put goes through a scratch file, so that an object of any size is sent without being held in memory.
 func (s s3Storage) put(ctx context.Context, path string, fill func(io.Writer) error) error {
+	return s.upload(ctx, path, minio.PutObjectOptions{}, fill)
+}
+
+// putNew returns errObjectChanged if there is an object at the path.
+func (s s3Storage) putNew(ctx context.Context, path string, fill func(io.Writer) error) error {
+	var options minio.PutObjectOptions
+	options.SetMatchETagExcept("*")
+	return s.upload(ctx, path, options, fill)
+}
+
+// upload goes through a scratch file, so that an object of any size is sent without being held in memory.
+func (s s3Storage) upload(ctx context.Context, path string, options minio.PutObjectOptions, fill func(io.Writer) error) error {
 	scratch, err := newScratchFile("")
 	if err != nil {
 		return err
@@ -165,7 +177,8 @@ func (s s3Storage) put(ctx context.Context, path string, fill func(io.Writer) er
 		return err
 	}
 	bucket, key := splitS3(path)
-	options := minio.PutObjectOptions{DisableMultipart: size < s3MaxCopy}
+	options.DisableMultipart = size < s3MaxCopy
+	options.SendContentMd5 = true // A bucket with Object Lock refuses an upload that has no checksum.
 	_, err = s.client.Client.PutObject(ctx, bucket, key, io.NewSectionReader(scratch, 0, size), size, options)
 	return s3Error(path, err)
 }
@@ -190,6 +203,19 @@ func (s s3Storage) move(ctx context.Context, from, to string) error {
 	return s.remove(ctx, from)
 }
 
+// copyNew copies one version of an object of less than s3MaxCopy. It returns errObjectChanged if that is
+// no longer the version, or there is an object at to.
+func (s s3Storage) copyNew(ctx context.Context, from storedFile, to string) error {
+	fromBucket, fromKey := splitS3(from.Path)
+	toBucket, toKey := splitS3(to)
+	conditions := map[string]string{"If-None-Match": "*", "X-Amz-Copy-Source-If-Match": `"` + from.Version + `"`}
+	copied, err := s.client.CopyObject(ctx, fromBucket, fromKey, toBucket, toKey, conditions, minio.CopySrcOptions{}, minio.PutObjectOptions{})
+	if err == nil && copied.ETag == "" { // A copy can fail under status 200, which this call takes for success.
+		return step.Outage(fmt.Errorf("%s: the storage did not finish the copy", to))
+	}
+	return s3Error(to, err)
+}
+
 func (s s3Storage) remove(ctx context.Context, path string) error {
 	bucket, key := splitS3(path)
 	return unlessMissing(s3Error(path, s.client.RemoveObject(ctx, bucket, key, minio.RemoveObjectOptions{})))
@@ -202,16 +228,19 @@ func s3Error(path string, err error) error {
 	}
 	reply, answered := errors.AsType[minio.ErrorResponse](err)
 	dial, _ := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, broken := errors.AsType[net.Error](err)
 	err = fmt.Errorf("%s: %w", path, err)
 	switch status := reply.StatusCode; {
 	case dial != nil && dial.Op == "dial":
 		return step.Unreachable(fmt.Errorf("%w: check that the storage is up, and AWS_ENDPOINT_URL", err))
+	case untrusted:
+		return fmt.Errorf("%w (to trust a private authority, set SSL_CERT_FILE)", err)
 	case !answered && (broken || errors.Is(err, io.ErrUnexpectedEOF)):
 		return step.Outage(err)
 	case reply.Code == minio.NoSuchBucket:
 		return fmt.Errorf("%s: the bucket does not exist: create it, or correct the path", path)
-	case status == http.StatusNotFound:
+	case status == http.StatusNotFound && reply.Code != minio.NoSuchUpload:
 		return fmt.Errorf("%s: %w", path, fs.ErrNotExist)
 	case status == http.StatusPreconditionFailed:
 		return fmt.Errorf("%s: %w", path, errObjectChanged)
@@ -221,6 +250,7 @@ func s3Error(path string, err error) error {
 		return err
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout,
 		reply.Code == "RequestTimeout", reply.Code == "ConditionalRequestConflict", reply.Code == "ExpiredToken",
+		reply.Code == minio.NoSuchUpload, reply.Code == "OperationAborted",
 		reply.Code == "InternalError", reply.Code == "SlowDown": // A copy can fail under status 200.
 		return step.Outage(err)
 	}

@@ -8,8 +8,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"strings"
@@ -252,11 +250,8 @@ func TestS3WriterSurvivesALossOfEachRequest(t *testing.T) {
 		for lost, reached := int64(2), true; reached; lost++ {
 			t.Run(fmt.Sprint(mode, lost), func(t *testing.T) {
 				p := bucketPlace(t)
-				server, err := url.Parse(os.Getenv("AWS_ENDPOINT_URL"))
-				p.check(err)
-				forward := httputil.NewSingleHostReverseProxy(server)
 				var requests atomic.Int64
-				proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				interceptS3(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 					if r.Method == http.MethodHead || requests.Add(1) != lost/2 {
 						forward.ServeHTTP(w, r)
 						return
@@ -265,9 +260,7 @@ func TestS3WriterSurvivesALossOfEachRequest(t *testing.T) {
 						forward.ServeHTTP(httptest.NewRecorder(), r)
 					}
 					w.WriteHeader(http.StatusInsufficientStorage)
-				}))
-				defer proxy.Close()
-				t.Setenv("AWS_ENDPOINT_URL", proxy.URL)
+				})
 				w := file.Writer{Path: p.path("${item.id % 2}/o.jsonl"), IfExists: mode, Roll: file.Roll{Bytes: 1500}}
 				reached = false
 				newWriterRig(t, w, countedItems(1, 20)).finish()

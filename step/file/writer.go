@@ -67,9 +67,6 @@ func (w Writer) style(path string) (style format.Style, err error) {
 		Format: w.Format, Separator: w.Separator, Columns: w.Columns,
 		NoHeader: w.Header != nil && !*w.Header, BareFormulas: w.EscapeFormulas != nil && !*w.EscapeFormulas,
 	}
-	if w.Separator == `\t` || w.Separator == "tab" {
-		style.Separator = "\t"
-	}
 	if path != "" {
 		if style.Format, style.Compression, err = format.Choose(path, w.Format); err != nil {
 			return style, err
