@@ -79,7 +79,7 @@ func (d *durable) floor() uint64 {
 func (d *durable) beginning() uint64 { return max(d.info.Config.OptStartSeq, 1) - 1 }
 
 func (d *durable) hasFilters() bool {
-	return d.selectsSame(d.currentFilters())
+	return d.selectsSame(d.currentFilters()) || d.keepsAcked() && slices.Equal(d.currentFilters(), minimalFilters(nil))
 }
 
 func (d *durable) currentFilters() []string {
@@ -154,7 +154,7 @@ func (d *durable) moveTo(ctx context.Context, after uint64) (uint64, error) {
 		return after, d.create(ctx, jetstream.ConsumerConfig{InactiveThreshold: d.expiry}, after)
 	case interest && !d.hasFilters():
 		return 0, d.refuseFilters(d.currentFilters())
-	case !interest && (!resets || !slices.Equal(d.currentFilters(), d.filters)):
+	case !interest && (!resets || !slices.Equal(d.currentFilters(), d.filters) && !slices.Equal(d.currentFilters(), d.consumerFilters())):
 		return after, d.recreate(ctx, after)
 	}
 	if err := d.adjust(ctx); err != nil {
@@ -222,10 +222,10 @@ func (in *input) reading(config jetstream.ConsumerConfig, after uint64) jetstrea
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, after+1
 	}
 	config.FilterSubject, config.FilterSubjects = "", nil
-	if len(in.filters) > 1 {
-		config.FilterSubjects = in.filters
-	} else if !slices.Equal(in.filters, []string{">"}) {
-		config.FilterSubject = in.filters[0]
+	if filters := in.consumerFilters(); len(filters) > 1 {
+		config.FilterSubjects = filters
+	} else if filters[0] != ">" {
+		config.FilterSubject = filters[0]
 	}
 	return config
 }

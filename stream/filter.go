@@ -5,32 +5,45 @@ import (
 	"strings"
 )
 
-// filterCovers reports whether wide matches every subject that narrow does.
+// filterCovers reports whether wide matches every subject that narrow does. It is asked of each message,
+// so it does not allocate.
 func filterCovers(wide, narrow string) bool {
-	w, n := strings.Split(wide, "."), strings.Split(narrow, ".")
-	for i := range min(len(w), len(n)) {
-		if w[i] == ">" {
-			return true
-		}
-		if n[i] == ">" || w[i] != "*" && w[i] != n[i] {
+	for wide != ">" {
+		w, wideRest, wideGoesOn := strings.Cut(wide, ".")
+		n, narrowRest, narrowGoesOn := strings.Cut(narrow, ".")
+		if n == ">" || w != "*" && w != n || wideGoesOn != narrowGoesOn {
 			return false
 		}
+		if !wideGoesOn {
+			break
+		}
+		wide, narrow = wideRest, narrowRest
 	}
-	return len(w) == len(n)
+	return true
 }
 
 // filtersMeet reports whether some subject matches both filters.
-func filtersMeet(one, other string) bool {
+func filtersMeet(one, other string) bool { return commonFilter(one, other) != "" }
+
+// commonFilter returns the filter of the subjects that match both, or "" if there are none.
+func commonFilter(one, other string) string {
 	a, b := strings.Split(one, "."), strings.Split(other, ".")
 	for i := range min(len(a), len(b)) {
-		if a[i] == ">" || b[i] == ">" {
-			return true
-		}
-		if a[i] != "*" && b[i] != "*" && a[i] != b[i] {
-			return false
+		switch {
+		case a[i] == ">":
+			return strings.Join(append(a[:i], b[i:]...), ".")
+		case b[i] == ">":
+			return strings.Join(a, ".")
+		case a[i] == "*":
+			a[i] = b[i]
+		case b[i] != "*" && a[i] != b[i]:
+			return ""
 		}
 	}
-	return len(a) == len(b)
+	if len(a) != len(b) {
+		return ""
+	}
+	return strings.Join(a, ".")
 }
 
 func anyFilterCovers(filters []string, narrow string) bool {

@@ -305,3 +305,30 @@ func readerRunsInto(r *readerRig, reader step.Reader[item.Item]) (read int, _ er
 		}
 	}
 }
+
+func TestReaderOfAWholeStreamKeepsToItsSubjectWhenTheStreamChanges(t *testing.T) {
+	t.Parallel()
+	r := newReaderRig(t, jetstream.StreamConfig{})
+	store := func(subjects ...string) {
+		js, err := r.source.NATS.JetStream(r.ctx())
+		r.must(err)
+		_, err = js.UpdateStream(r.ctx(), jetstream.StreamConfig{Name: "ORDERS", Subjects: subjects})
+		r.must(err)
+	}
+	store("orders.>", "old")
+	r.send("old", 2)
+	store("orders.>")
+	r.send("orders.new", 3)
+	r.wantDrain(3, 5)
+	if filter := r.consumer().Config.FilterSubject; filter != "" {
+		t.Errorf("the consumer has the filter %s, which costs the server time", filter)
+	}
+
+	store("orders.>", "other")
+	r.send("other", 2)
+	r.send("orders.new", 2)
+	r.wantDrain(8, 9)
+	if filter := r.consumer().Config.FilterSubject; filter != "orders.>" {
+		t.Errorf("the consumer has the filter %q", filter)
+	}
+}

@@ -45,6 +45,8 @@ type reading struct {
 	// a position even if it is the same.
 	reported   uint64
 	unreported bool
+	// matched is the last subject that passed the filters.
+	matched string
 	// failure ended the last batch early, and is the result of the next Read.
 	failure error
 }
@@ -106,6 +108,12 @@ func (r *reading) take(g *gathering, d *delivery, limit step.Limit) {
 	g.Bytes += size
 	if len(msg.Data) == 0 && msg.Header.Get("Nats-Marker-Reason") != "" {
 		return // The server's note that a subject's last message has gone.
+	}
+	if msg.Subject != r.matched {
+		if !anyFilterCovers(r.in.filters, msg.Subject) {
+			return // See consumerFilters.
+		}
+		r.matched = msg.Subject
 	}
 	if len(g.slab) == 0 {
 		g.grow(min(limit.Items-len(g.Items), (limit.Bytes-g.Bytes)/max(size, 1)+2, int(min(d.pending, 1<<16))+1))
