@@ -29,10 +29,11 @@ func (a *app) migrateCommand() *cobra.Command {
 		Use:   "migrate",
 		Short: "Move the data folder's state into NATS",
 		Long: `Move runs, checkpoints and skipped items from the data folder into the bucket of --state nats,
-so that several instances can share them. Stop the service first.
+so that several instances can share them. Streams of the embedded server move too, with their
+consumers, which needs nats-server 2.15. Stop the service first.
 
 The bucket must have no runs. A migration that was cut off is finished by running it again.
-Afterwards the folder refuses to be used. Streams of the embedded server are not moved.`,
+Afterwards the folder refuses to be used.`,
 		Example:           a.examples("migrate --data /var/lib/batchd --nats nats://nats:4222"),
 		Args:              takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -46,10 +47,6 @@ Afterwards the folder refuses to be used. Streams of the embedded server are not
 			keys, err := a.migrate(cmd.Context())
 			if err != nil {
 				return err
-			}
-			if a.folder.HasStreams() {
-				a.screen.Note("Any streams of the embedded server stay in %s. A step that read one goes on only "+
-					"once NATS has a restored copy of it, or after batchd seek.", a.folder.Streams())
 			}
 			if a.settings.json {
 				return a.screen.JSON(struct {
@@ -100,7 +97,10 @@ func (a *app) migrate(ctx context.Context) (keys int, _ error) {
 			return 0, err
 		}
 	}
-	if keys, err = a.copyState(ctx, bucket); err != nil {
+	if err = a.moveStreams(ctx); err == nil {
+		keys, err = a.copyState(ctx, bucket)
+	}
+	if err != nil {
 		return 0, fmt.Errorf("%w (run batchd migrate again to finish)", err)
 	}
 	if _, err := bucket.Put(ctx, doneKey(m), []byte(a.folder), kv.Any); err != nil {
@@ -131,6 +131,9 @@ func (a *app) beginMigration(ctx context.Context, bucket kv.Store, m *migration)
 	if _, err := control.NewClient(conn, a.settings.namespace).Jobs(ctx); err == nil {
 		return fmt.Errorf("a service is running in namespace %s: stop it first", a.settings.namespace)
 	} else if !errors.Is(err, control.ErrNoService) {
+		return err
+	}
+	if err := a.checkStreamsCanMove(ctx); err != nil {
 		return err
 	}
 	if err := folder.Write(a.folder, folder.Migrated, m); err != nil {

@@ -40,6 +40,16 @@ func TestMigrateRefusesABucketThatHasRuns(t *testing.T) {
 	s.ok("run", file)
 }
 
+func TestMigrateRefusesAStreamThatBothSidesHave(t *testing.T) {
+	s, url := newShell(t), natstest.Start(t).URL()
+	file := s.write("jobs/drain.yaml", drainJob)
+	s.feed("1\n").ok("publish", "in.items", "--job", file)
+	s.ok("run", file)
+	s.elsewhere().feed("2\n").ok("publish", "in.items", "--job", file, "--nats", url)
+	s.exits(cli.ExitFailed, "migrate", "--nats", url).says("have a stream IN", "to leave the embedded server's streams behind")
+	s.ok("run", file)
+}
+
 func TestAMigrationThatWasCutOffClosesBothSidesUntilRepeated(t *testing.T) {
 	s, nats := newShell(t), natstest.Start(t)
 	s = s.with("NATS_URL", nats.URL())

@@ -27,15 +27,24 @@ const (
 var errSeatTaken = errors.New("another batchd serves this namespace from other state: " +
 	"give them all --state nats to share the work, or each its own --namespace")
 
+// SeatBucket names the bucket that says which service has a namespace. It holds nothing worth keeping.
+func SeatBucket(namespace string) string { return strings.ReplaceAll(namespace, ".", "_") + "_service" }
+
 // A seat is the right to serve a namespace. Services with separate state would each fire the triggers, so
 // only those with one state hold it at a time. It is a key that expires unless it is renewed.
 type seat struct {
 	*daemon
 	self     sitter
-	bucket   jetstream.KeyValue
-	revision uint64
+	lost     context.CancelCauseFunc
 	stop     context.CancelFunc
 	renewing sync.WaitGroup
+
+	mu       sync.Mutex
+	bucket   jetstream.KeyValue
+	revision uint64
+	// tried is when the last renewal began, and failure what came of it.
+	tried   time.Time
+	failure error
 }
 
 // A sitter with no State has left.
@@ -48,42 +57,56 @@ type sitter struct {
 }
 
 // takeSeat stands by until the seat is free, and calls lost if another service takes it later.
-func (d *daemon) takeSeat(ctx context.Context, lost context.CancelCauseFunc) (*seat, error) {
-	s := &seat{daemon: d, self: sitter{Format: 1, State: sharedState}}
+func (d *daemon) takeSeat(ctx context.Context, lost context.CancelCauseFunc) error {
+	s := &seat{daemon: d, self: sitter{Format: 1, State: sharedState}, lost: lost}
 	if !d.Runner.Shared {
 		state, err := stateID(ctx, d.Store)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		s.self.State, s.self.Process = state, rand.Text()
 	}
 	if err := s.standBy(ctx); err != nil {
-		return nil, err
+		return err
 	}
+	d.seat, s.tried = s, time.Now().Round(0)
 	// The seat is held through the grace time of a shutdown.
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.renewing.Go(func() {
-		if err := s.renew(ctx); err != nil {
-			lost(err)
-		}
-	})
-	return s, nil
+	s.renewing.Go(func() { s.keep(ctx) })
+	return nil
 }
 
-// renew holds the seat until ctx ends. After an outage it must come back before a service that stands by
-// counts the seat as expired, so it gives up early on an answer, and soon tries again.
-func (s *seat) renew(ctx context.Context) error {
+// keep holds the seat until ctx ends. After an outage it must come back before a service that stands by
+// counts the seat as expired, so it soon tries again.
+func (s *seat) keep(ctx context.Context) {
 	for wait := seatRenew; pause(ctx, wait); {
-		trying, cancel := context.WithTimeout(ctx, seatRenew)
-		err := s.sit(trying, func(other sitter) bool { return other == s.self || other.State == "" })
-		cancel()
-		if wait = seatRenew; errors.Is(err, errSeatTaken) {
-			return err
-		} else if err != nil {
+		if wait = seatRenew; s.renew(ctx, 0) != nil {
 			wait /= 5
 		}
 	}
-	return nil
+}
+
+// held keeps a service that wakes from a freeze from firing what its successor has fired. An outage counts
+// as held, since a job that needs no NATS should keep its schedule.
+func (s *seat) held(ctx context.Context) bool {
+	return !errors.Is(s.renew(ctx, seatTTL), errSeatTaken)
+}
+
+// renew returns the result of a renewal that began at most so long ago.
+func (s *seat) renew(ctx context.Context, maxAge time.Duration) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if errors.Is(s.failure, errSeatTaken) || time.Since(s.tried).Abs() < maxAge {
+		return s.failure
+	}
+	ctx, cancel := context.WithTimeout(ctx, seatRenew)
+	defer cancel()
+	s.tried = time.Now().Round(0) // The wall clock counts a machine's sleep too.
+	s.failure = s.sit(ctx, func(other sitter) bool { return other == s.self || other.State == "" })
+	if errors.Is(s.failure, errSeatTaken) {
+		s.lost(s.failure)
+	}
+	return s.failure
 }
 
 func (s *seat) standBy(ctx context.Context) error {
@@ -173,7 +196,7 @@ func (s *seat) openBucket(ctx context.Context) (jetstream.KeyValue, error) {
 	}
 	s.conn.Store(js.Conn())
 	config := jetstream.KeyValueConfig{
-		Bucket: strings.ReplaceAll(s.Runner.Namespace, ".", "_") + "_service", Description: "The batchd that serves this namespace",
+		Bucket: SeatBucket(s.Runner.Namespace), Description: "The batchd that serves this namespace",
 		TTL: seatTTL, MaxBytes: 1 << 20,
 	}
 	bucket, err := js.KeyValue(ctx, config.Bucket)
@@ -182,8 +205,8 @@ func (s *seat) openBucket(ctx context.Context) (jetstream.KeyValue, error) {
 	}
 	if js.Conn().ConnectedClusterName() != "" {
 		config.Replicas = 3
-		if bucket, err = js.CreateKeyValue(ctx, config); err == nil {
-			return bucket, nil
+		if bucket, err = js.CreateKeyValue(ctx, config); err == nil || step.ClassOf(stream.Classify(err)) == step.ClassOutage {
+			return bucket, err
 		}
 		config.Replicas = 1 // The cluster may have fewer servers.
 	}

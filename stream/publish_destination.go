@@ -66,6 +66,7 @@ func (d *destination) load(ctx context.Context, name string) error {
 		return Classify(fmt.Errorf("stream %s: %w", name, err))
 	}
 	d.stream, d.StreamInfo = stream, stream.CachedInfo()
+	d.Created = createdOf(d.StreamInfo)
 	d.Config.AllowDirect = false // In the handle's own copy: its gets then go to the leader, which is never stale.
 	return nil
 }

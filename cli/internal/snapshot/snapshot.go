@@ -2,13 +2,18 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/batchd/batchd/stream"
 )
 
 // patience bounds the wait for one piece of a copy.
@@ -16,36 +21,62 @@ const patience = time.Minute
 
 // Copy restores a snapshot of each stream that from keeps on disk into to, which must have none of them.
 func Copy(ctx context.Context, from jetstream.JetStream, to *nats.Conn) error {
-	streams := from.ListStreams(ctx)
-	var names []string
-	for info := range streams.Info() {
-		if info.Config.Storage == jetstream.FileStorage {
-			names = append(names, info.Config.Name)
-		}
+	streams, err := Streams(ctx, from)
+	if err != nil {
+		return err
 	}
-	if err := streams.Err(); err != nil {
-		return fmt.Errorf("list the streams: %w", err)
+	target, err := jetstream.New(to)
+	if err != nil {
+		return err
 	}
-	for _, name := range names {
-		if err := copyStream(ctx, from.Conn(), to, name); err != nil {
-			return fmt.Errorf("copy stream %s: %w", name, err)
+	for _, info := range streams {
+		if err := CopyStream(ctx, from, target, info, 1); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// A message is any request or reply of the snapshot and restore APIs.
-type message struct {
-	Config  json.RawMessage     `json:"config,omitempty"`
-	State   json.RawMessage     `json:"state,omitempty"`
-	Deliver string              `json:"deliver_subject,omitempty"`
-	Error   *jetstream.APIError `json:"error,omitempty"`
+// Streams returns the streams that a server keeps on disk.
+func Streams(ctx context.Context, from jetstream.JetStream) (found []*jetstream.StreamInfo, _ error) {
+	streams := from.ListStreams(ctx)
+	for info := range streams.Info() {
+		if info.Config.Storage == jetstream.FileStorage {
+			found = append(found, info)
+		}
+	}
+	if err := streams.Err(); err != nil {
+		return nil, fmt.Errorf("list the streams: %w", err)
+	}
+	return found, nil
 }
 
-// copyStream passes the snapshot on piece by piece. It acks a piece once the target has it, which bounds
+// CopyStream restores a snapshot of one stream. A stream of that name in to counts as the work of an earlier
+// call that was cut off.
+func CopyStream(ctx context.Context, from, to jetstream.JetStream, original *jetstream.StreamInfo, replicas int) error {
+	name := original.Config.Name
+	_, err := to.Stream(ctx, name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = relay(ctx, from, to, name, replicas)
+	}
+	if err != nil {
+		return fmt.Errorf("copy stream %s: %w", name, err)
+	}
+	return stream.MarkAsCopy(ctx, to, original)
+}
+
+// A message is any request or reply of the snapshot and restore APIs.
+type message struct {
+	Config  map[string]json.RawMessage `json:"config,omitempty"`
+	State   json.RawMessage            `json:"state,omitempty"`
+	Deliver string                     `json:"deliver_subject,omitempty"`
+	Error   *jetstream.APIError        `json:"error,omitempty"`
+}
+
+// relay passes the snapshot on piece by piece. It acks a piece once the target has it, which bounds
 // what is in memory.
-func copyStream(ctx context.Context, from, to *nats.Conn, name string) error {
-	pieces, err := from.SubscribeSync(from.NewInbox())
+func relay(ctx context.Context, from, to jetstream.JetStream, name string, replicas int) error {
+	pieces, err := from.Conn().SubscribeSync(from.Conn().NewInbox())
 	if err != nil {
 		return err
 	}
@@ -54,6 +85,7 @@ func copyStream(ctx context.Context, from, to *nats.Conn, name string) error {
 	if err != nil {
 		return err
 	}
+	snapshot.Config["num_replicas"] = strconv.AppendInt(nil, int64(replicas), 10)
 	restore, err := call(ctx, to, "STREAM.RESTORE."+name, snapshot)
 	if err != nil {
 		return err
@@ -64,7 +96,7 @@ func copyStream(ctx context.Context, from, to *nats.Conn, name string) error {
 			return err
 		}
 		// An empty piece ends both the snapshot and the restore.
-		if _, err := request(ctx, to, restore.Deliver, piece.Data); err != nil || len(piece.Data) == 0 {
+		if _, err := request(ctx, to.Conn(), restore.Deliver, piece.Data); err != nil || len(piece.Data) == 0 {
 			return err
 		}
 		if piece.Reply != "" {
@@ -88,12 +120,12 @@ func next(ctx context.Context, pieces *nats.Subscription) (*nats.Msg, error) {
 	return piece, nil
 }
 
-func call(ctx context.Context, conn *nats.Conn, api string, m message) (message, error) {
+func call(ctx context.Context, js jetstream.JetStream, api string, m message) (message, error) {
 	data, err := json.Marshal(m)
 	if err != nil {
 		return m, err
 	}
-	return request(ctx, conn, jetstream.DefaultAPIPrefix+api, data)
+	return request(ctx, js.Conn(), cmp.Or(js.Options().APIPrefix, jetstream.DefaultAPIPrefix)+api, data)
 }
 
 func request(ctx context.Context, conn *nats.Conn, subject string, data []byte) (reply message, _ error) {
