@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/batchd/batchd/daemon/control"
 	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/job"
 	"github.com/batchd/batchd/step"
@@ -58,19 +59,25 @@ func (d *daemon) startTriggers(ctx context.Context, j job.Job, edited bool) *tri
 }
 
 // keepTrying runs an act in the background until it succeeds, and shows its failure as a problem of the job.
-// preparing waits until the first try has ended or has called armed.
+// preparing waits until the act has called armed, or has ended with anything but an outage.
 func (t *triggers) keepTrying(ctx context.Context, preparing *sync.WaitGroup, source string, act func(ctx context.Context, armed func()) error) {
 	preparing.Add(1)
 	tried := sync.OnceFunc(preparing.Done)
 	key := noteKey{t.job.Name, source}
 	t.running.Go(func() {
+		defer tried()
 		defer t.report(key, "", "")
 		for wait := recheckEvery / 64; ; wait = min(2*wait, recheckEvery) {
 			err := step.Guard(func() error { return act(ctx, func() { t.report(key, "", ""); tried() }) })
-			if tried(); err == nil || ctx.Err() != nil {
+			if err == nil || ctx.Err() != nil {
 				return
 			}
-			t.report(key, "the job is not ready; trying again", t.job.Conceal(source+": "+err.Error()))
+			if problem := t.job.Conceal(source + ": " + err.Error()); step.ClassOf(err) != step.ClassOutage {
+				t.report(key, "the job is not ready; trying again", problem)
+				tried()
+			} else if t.notes.set(key, control.Note{Problem: problem}) {
+				t.log.Warn().Str("job", key.job).Str("error", problem).Msg("waiting for an outage to pass")
+			}
 			if !pause(ctx, wait) {
 				return
 			}
@@ -94,6 +101,9 @@ type firer struct {
 
 // fire starts a run. It returns only errors that are worth another try, and logs a refusal.
 func (f firer) fire(ctx context.Context, cause item.Item, by string, firing job.Firing) error {
+	if !f.seat.held(ctx) {
+		return step.Outage(errSeatTaken)
+	}
 	var params map[string]string
 	var err error
 	if f.trigger.Params != nil {

@@ -33,6 +33,7 @@ type share struct {
 	Follows bool      `json:"follows,omitempty"`
 	Status  Status    `json:"status"`
 	Owner   string    `json:"owner,omitempty"`
+	Site    string    `json:"site,omitempty"`
 	Claim   uint64    `json:"claim,omitempty"`
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
@@ -238,7 +239,7 @@ func (r *Runner) attendShare(ctx context.Context, key string, f fanout, index in
 			case errors.Is(cause, errInterrupted):
 				s.Status, s.Owner = Queued, ""
 			default:
-				if s.Status, s.Owner, s.Ended = statusOf(cause), "", time.Now().UTC(); s.Status == Failed {
+				if s.Status, s.Owner, s.Site, s.Ended = statusOf(cause), "", w.site(), time.Now().UTC(); s.Status == Failed {
 					s.Error = w.secrets.message(cause)
 				}
 			}
@@ -263,6 +264,7 @@ func (w worker) workShare(ctx context.Context, stepName string, index int) error
 	if t := l.value.ticket(w.record.ID); t != nil {
 		ctx = withParents(ctx, t.Parents, w.job.Name)
 	}
+	w.secrets = newConcealer(w.job.secretsWith(w.record.Params))
 	s, defined := w.job.step(stepName)
 	parent := w.record.step(stepName)
 	if !defined || parent == nil || index >= len(parent.Partitions) {
@@ -279,5 +281,5 @@ func (w worker) workShare(ctx context.Context, stepName string, index int) error
 	rec.Status = statusOf(err)
 	rec.Outcome = string(rec.Status)
 	w.announce(endOf(rec, err))
-	return err
+	return w.secrets.error(err)
 }

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +29,15 @@ type replica struct {
 	MaxPartitions int      `json:"max_partitions,omitempty"`
 	// Retrying holds the outages that its steps are waiting out, by stepKey.
 	Retrying map[string]string `json:"retrying,omitempty"`
+}
+
+// site tells apart the processes that may see other files under the job's local paths.
+func (w worker) site() string {
+	if !w.opts.Shared {
+		return ""
+	}
+	host, _ := os.Hostname() // The folder alone is left to go by otherwise.
+	return host + ":" + w.job.Dir
 }
 
 func stepKey(id unitID) string { return id.run + " " + id.step }

@@ -75,7 +75,7 @@ func (a *attempt) partition(s step.Step, x *step.Execution, rec *stepRecord) ([]
 		if p.Status != Completed {
 			p.Status, p.Error = Queued, ""
 		}
-		shares = append(shares, &share{Name: p.Name, Status: p.Status, Follows: bound.Cursor(&own).Follow, Started: p.Started, Ended: p.Ended})
+		shares = append(shares, &share{Name: p.Name, Status: p.Status, Site: p.Site, Follows: bound.Cursor(&own).Follow, Started: p.Started, Ended: p.Ended})
 	}
 	return partitions, shares, nil
 }
@@ -98,7 +98,7 @@ func partitionName(stepName string, p *step.Partition) string {
 }
 
 func (s *stepRecord) take(share *share) {
-	s.Status, s.Error, s.Started, s.Ended = share.Status, share.Error, share.Started, share.Ended
+	s.Status, s.Error, s.Site, s.Started, s.Ended = share.Status, share.Error, share.Site, share.Started, share.Ended
 }
 
 // changeFanout changes a fan-out of this attempt, and has this process act on it at once.
