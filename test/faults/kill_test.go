@@ -129,8 +129,9 @@ func TestCrashAtEachPointOfTheCommitRuleWritesOnce(t *testing.T) {
 				for _, pass := range []string{"1", "3"} {
 					command := tr.command.With("CRASH_AT="+string(point), "CRASH_AFTER="+pass)
 					command.Binary = crasher
-					command.Run(t, tr.arguments()...).Expect(proctest.Killed)
-					tr.compare(check.Prefix)
+					process := command.Run(t, tr.arguments()...)
+					tr.compare(either(process.Wait() == 0, check.Same, check.Prefix))
+					process.Expect(proctest.Killed)
 				}
 			}
 			tr.start()
