@@ -1,12 +1,9 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"syscall"
 	"time"
@@ -118,35 +115,4 @@ func (b *broker) messages(stream string) records {
 			}
 		}
 	}
-}
-
-// deliveryLimit times the server sending a backlog to a socket that only counts line ends, two a message.
-func (b *broker) deliveryLimit(in *backlog) *trial {
-	return &trial{name: "delivery limit", run: func() reading {
-		const name = "limit"
-		in.ready(name, func() {
-			get(b.js.CreateConsumer(b.ctx, in.Stream, jetstream.ConsumerConfig{Durable: name, FilterSubject: in.Subject, AckPolicy: jetstream.AckNonePolicy}))
-		})
-		conn := get(net.Dial("tcp", b.conn.ConnectedAddr()))
-		defer conn.Close()
-		defer context.AfterFunc(b.ctx, func() { conn.Close() })()
-		must(conn.SetDeadline(time.Now().Add(patience)))
-		get(bufio.NewReader(conn).ReadString('\n'))
-		get(fmt.Fprint(conn, "CONNECT {\"verbose\":false}\r\nSUB inbox 1\r\n"))
-
-		n, buffer := in.want.count, make([]byte, 1<<20)
-		window := max(2, (16<<20)/(in.want.bytes/n+100)) // Well below what the server buffers for one client.
-		began := time.Now()
-		for asked, lines := 0, 0; lines < 2*n; lines += bytes.Count(buffer[:get(conn.Read(buffer))], []byte{'\n'}) {
-			if asked < n && asked-lines/2 <= window/2 {
-				batch := min(window/2, n-asked)
-				body := fmt.Sprintf(`{"batch":%d}`, batch)
-				get(fmt.Fprintf(conn, "PUB $JS.API.CONSUMER.MSG.NEXT.%s.%s inbox %d\r\n%s\r\n", in.Stream, name, len(body), body))
-				asked += batch
-			}
-		}
-		elapsed := time.Since(began)
-		require(b.delivered(in.Stream, name) == n, "the server did not deliver %d messages", n)
-		return reading{items: n, elapsed: elapsed}
-	}}
 }

@@ -13,19 +13,14 @@ import (
 	"github.com/batchd/batchd/job"
 )
 
-// shapesSuite times inputs that are unlike the main workload.
+// shapesSuite times inputs that are unlike the main workload, beside the peers and beside what bounds them.
 func shapesSuite(l *lab) {
 	s := shapes{l.startNATS(), l.startPostgres()}
-	l.table("Rates are thousands of messages a second. A baseline stands in where no peer is given or fits.",
-		"Shape", "Messages", "batchd", "Process, s", "Peak MB", "Beside", "Its rate", "batchd × that")
-	for _, shape := range []func() (string, *route){s.tiny, s.huge, s.wide, s.deep, s.escaped, s.sparse, s.interest, s.workQueue} {
-		l.scope(func() {
-			name, r := shape()
-			s.race(name+", to "+r.name, r, s.limitOf(r.In))
-		})
+	l.table("Rates are thousands of messages a second.",
+		"Shape", "Messages", "batchd", "Peak MB", "Fastest peer", "batchd × that", "Bound", "Share of it")
+	for _, shape := range []func(){s.tiny, s.huge, s.wide, s.deep, s.escaped, s.sparse, s.interest, s.workQueue, s.singly, s.embedded} {
+		l.scope(shape)
 	}
-	s.singly()
-	s.embedded()
 }
 
 type shapes struct {
@@ -38,48 +33,40 @@ func (s shapes) wholeBatches(standard, batch int) int {
 	return max(1, s.scaled(standard)/batch) * batch
 }
 
-func (s shapes) race(name string, r *route, baseline *trial) {
-	own, others := r.drain(s.batchdContender(name)), s.peerTrials(r)
-	goal := others != nil
-	if !goal {
-		others = []*trial{baseline}
-	}
-	s.interleave(append([]*trial{own}, others...)...)
-	s.report(own, fastest(others), goal)
+func (s shapes) race(name string, r *route, bound *trial) {
+	own, peers := r.drain(s.batchdContender(name+", to "+r.name)), s.peerTrials(r)
+	s.interleave(append([]*trial{own, bound}, peers...)...)
+	s.report(own, fastest(peers), bound)
 }
 
-// limitOf is the delivery limit of the same messages in a Limits stream, as the others need acks.
-func (s shapes) limitOf(in *backlog) *trial {
-	if in.retention != jetstream.LimitsPolicy {
-		in = s.backlog("PLAIN", in.messages)
+// report takes a peer of nil where none was given or fits.
+func (s shapes) report(own, peer, bound *trial) {
+	beside := func(t *trial) string { return t.name + ": " + number(t.of(rate).median()) }
+	against := []string{"–", "–"}
+	if peer != nil {
+		against = []string{beside(peer), atLeast(own.over(peer), 2)}
 	}
-	return s.deliveryLimit(in)
+	s.row(own.name, count(own.readings[0].items), own.of(rate).String(), number(own.of(peakMB).median()),
+		against[0], against[1], beside(bound), number(own.over(bound)))
 }
 
-func (s shapes) report(own, other *trial, goal bool) {
-	ratio := number(own.over(other))
-	if goal {
-		ratio = atLeast(own.over(other), 2)
-	}
-	s.row(own.name, count(own.readings[0].items), own.of(rate).String(), number(own.of(wholeTime).median()),
-		number(own.of(peakMB).median()), other.name, other.of(rate).String(), ratio)
-}
-
-func (s shapes) tiny() (string, *route) {
-	return "20 bytes", s.backlog("ORDERS", numbered(s.wholeBatches(300_000, 5000), func(dst []byte, id int) []byte {
+func (s shapes) tiny() {
+	in := s.backlog("ORDERS", numbered(s.wholeBatches(300_000, 5000), func(dst []byte, id int) []byte {
 		return fmt.Appendf(dst, `{"id":"%011d"}`, id)
-	})).toFile()
+	}))
+	s.race("20 bytes", in.toFile(), s.deliveryLimit(in))
 }
 
 // huge keeps its backlog under the 64 MB that the server buffers for a client, which Bento would overrun.
-func (s shapes) huge() (string, *route) {
+func (s shapes) huge() {
 	text := strings.Repeat("0123456789", 50_000)
-	return "500 KB", s.backlog("ORDERS", numbered(min(120, s.scaled(120)), func(dst []byte, id int) []byte {
+	in := s.backlog("ORDERS", numbered(min(120, s.scaled(120)), func(dst []byte, id int) []byte {
 		return fmt.Appendf(dst, `{"id":%d,"text":"%s"}`, id, text)
-	})).toFile()
+	}))
+	s.race("500 KB", in.toFile(), s.diskLimit(in))
 }
 
-func (s shapes) wide() (string, *route) {
+func (s shapes) wide() {
 	const width, batch = 200, 250 // A statement takes 65,535 parameters, so the peers' batches must be small.
 	columns := []column{idColumn()}
 	for i := 1; i < width; i++ {
@@ -102,53 +89,54 @@ func (s shapes) wide() (string, *route) {
 		return dst
 	}))
 	r.maxBatch = batch
-	return "200 columns", r
+	s.race("200 columns", r, s.deliveryLimit(in))
 }
 
-// note is the route of messages with an id and, at path, a text that ends in the id.
-func (s shapes) note(path, before, encoded, after, decoded string) *route {
+// note races messages with an id and, at path, a text that ends in the id.
+func (s shapes) note(name, path, before, encoded, after, decoded string) {
 	n := s.wholeBatches(100_000, 5000)
 	in := s.backlog("ORDERS", numbered(n, func(dst []byte, id int) []byte {
 		return fmt.Appendf(dst, `{%s"%s%d"%s,"id":%[3]d}`, before, encoded, id, after)
 	}))
-	return in.toTable(s.db, []column{idColumn(), {Name: "note", Path: path, kind: "text"}},
+	r := in.toTable(s.db, []column{idColumn(), {Name: "note", Path: path, kind: "text"}},
 		numbered(n, func(dst []byte, id int) []byte { return fmt.Appendf(dst, "%d,%s%[1]d", id, decoded) }))
+	s.race(name, r, s.deliveryLimit(in))
 }
 
-func (s shapes) deep() (string, *route) {
+func (s shapes) deep() {
 	const depth = 30
-	return "30 levels of nesting", s.note(strings.Repeat("a.", depth)+"note",
+	s.note("30 levels of nesting", strings.Repeat("a.", depth)+"note",
 		strings.Repeat(`"a":{"tags":[1,2],`, depth)+`"note":`, "bottom ", strings.Repeat("}", depth), "bottom ")
 }
 
-func (s shapes) escaped() (string, *route) {
-	return "escapes and Korean", s.note("note", `"note":`,
+func (s shapes) escaped() {
+	s.note("escapes and Korean", "note", `"note":`,
 		strings.Repeat(`문 앞에 \"놓아\" 주세요\n\tC:\\\ubc30\uc1a1 \ud83d\udce6 `, 5), "", strings.Repeat("문 앞에 \"놓아\" 주세요\n\tC:\\배송 📦 ", 5))
 }
 
-func (s shapes) sparse() (string, *route) {
+func (s shapes) sparse() {
 	const subjects = 1000
 	in := s.backlog("ORDERS", numbered(s.wholeBatches(1_000_000, subjects), orderMessage))
 	in.Subject, in.subjectOf = "orders.0", func(id int) string { return fmt.Sprint("orders.", id%subjects) }
 	in.want = tallyOf(numbered(in.want.count/subjects, func(dst []byte, i int) []byte { return orderMessage(dst, i*subjects) }))
-	return "1 subject in 1,000", in.toFile()
+	s.race("1 subject in 1,000", in.toFile(), s.deliveryLimit(in))
 }
 
-func (s shapes) consumed(retention jetstream.RetentionPolicy) (string, *route) {
-	in := s.backlog("ORDERS", numbered(s.wholeBatches(50_000, 5000), orderMessage))
+func (s shapes) consumed(retention jetstream.RetentionPolicy) {
+	in := s.backlog("ORDERS", numbered(s.wholeBatches(200_000, 5000), orderMessage))
 	in.retention = retention
-	return retention.String() + " stream", in.toFile()
+	s.race(retention.String()+" stream", in.toFile(), s.ackLimit(in))
 }
 
-func (s shapes) interest() (string, *route)  { return s.consumed(jetstream.InterestPolicy) }
-func (s shapes) workQueue() (string, *route) { return s.consumed(jetstream.WorkQueuePolicy) }
+func (s shapes) interest()  { s.consumed(jetstream.InterestPolicy) }
+func (s shapes) workQueue() { s.consumed(jetstream.WorkQueuePolicy) }
 
 // singly commits each message by itself, and gives the peers batches of one.
 func (s shapes) singly() {
 	n := s.scaled(2000)
 	r := s.backlog("ORDERS", numbered(n, orderMessage)).toTable(s.db, orderColumns(), numbered(n, orderRow))
 	r.Keys, r.maxBatch = []string{"chunk: {size: 1}"}, 1
-	s.race("chunk size 1, to Postgres", r, &trial{name: "a loop of single inserts", run: func() reading {
+	s.race("chunk size 1", r, &trial{name: "a loop of single inserts", run: func() reading {
 		r.reset()
 		began := time.Now()
 		for row := range numbered(n, orderRow) {
@@ -180,5 +168,5 @@ func (s shapes) embedded() {
 	}
 	own, external := through("the embedded server, to file"), through("batchd with nats-server", "--nats", s.url)
 	s.interleave(own, external)
-	s.report(own, external, false)
+	s.report(own, nil, external)
 }
