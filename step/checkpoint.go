@@ -43,6 +43,8 @@ type Checkpoint struct {
 	// JobContext holds this step's writes to the job's context.
 	JobContext Values `json:"job_context,omitempty"`
 	Result     Values `json:"result,omitempty"`
+	// Revision rises with each chunk that writes to those three, for a sink that keeps a checkpoint without them.
+	Revision uint64 `json:"revision,omitempty"`
 	// Window counts the recent skips of a step whose limit is a rate.
 	Window []skipBucket `json:"window,omitempty"`
 	// Extra counts the skips beyond the limit that an operator allowed.

@@ -88,6 +88,9 @@ func (c *chunk[O]) applyTo(cp *Checkpoint) {
 	cp.LastSequence, cp.Done = cmp.Or(c.lastSequence, cp.LastSequence), c.last
 	cp.Sending, cp.Stopped = 0, false
 	for _, changes := range c.changes {
-		changes.applyTo(cp)
+		if len(changes.step)+len(changes.job)+len(changes.result) > 0 {
+			changes.applyTo(cp)
+			cp.Revision++
+		}
 	}
 }

@@ -158,9 +158,9 @@ type Resender interface {
 	Resends()
 }
 
-// A Releaser is a Writer that can drop what it keeps for recovery. Release is called before Close, once the
-// state store knows that a step without a cursor is done. Its error is only noted. After a crash the sink
-// may still be opened again, with that Done checkpoint.
+// A Releaser is a Writer or a Transaction that can drop what it keeps for recovery. Release is called before
+// Close, once the state store knows that a step without a cursor is done. Its error is only noted. After a
+// crash the sink may still be opened again, with that Done checkpoint.
 type Releaser interface {
 	Release(context.Context) error
 }

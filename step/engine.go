@@ -172,6 +172,15 @@ func (e *engine) sessionContext(ctx context.Context) (_ context.Context, opened 
 	return ctx, opened, func() { opened(); cancel() }
 }
 
+// release calls a [Releaser] if its session has ended the step for good.
+func (e *engine) release(ctx context.Context, err *error, connector interface{ Close() error }) {
+	if releaser, ok := capability[Releaser](connector); ok && *err == nil && e.saved.Done && !e.saved.Continuous {
+		if err := releaser.Release(ctx); err != nil {
+			e.x.Notef("cannot remove what was kept for recovery: %v", err)
+		}
+	}
+}
+
 // closeInto closes a connector, and makes its error that of the session unless there is one already.
 func closeInto(err *error, closer interface{ Close() error }) {
 	if closeErr := Guard(closer.Close); *err == nil {

@@ -22,6 +22,8 @@ type Execution struct {
 	// RunError is the failure that an on_failure step is reacting to.
 	RunError string
 	Params   Params
+	// Site names this host and Dir, where replicas share the state. Local files may differ between sites.
+	Site string
 	// Partition is set in each partition of a partitioned step.
 	Partition *Partition
 	// Steps holds the steps of this run that have ended.
@@ -67,6 +69,12 @@ type Summary struct {
 	Outcome      string
 	Result       Values
 	LastSequence uint64
+	// Context lets a connector see what its own kind noted in an earlier step.
+	Context Values
+	// Site is that of the [Execution] in which it ended.
+	Site string
+	// Partitions is set for a partitioned step.
+	Partitions []Summary
 }
 
 // Path resolves a path of the job against its folder.

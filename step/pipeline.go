@@ -41,13 +41,7 @@ func (w *chunkWork[I, O]) session(ctx context.Context, e *engine) (err error) {
 		return err
 	}
 	defer closeInto(&err, writer)
-	defer func() {
-		if releaser, ok := capability[Releaser](writer); ok && err == nil && e.saved.Done && !e.saved.Continuous {
-			if err := releaser.Release(ctx); err != nil {
-				writing.Notef("cannot remove what was kept for recovery: %v", err)
-			}
-		}
-	}()
+	defer e.release(ctx, &err, writer)
 	e.x.Reopening = true
 	e.resume(cp)
 	// A finished stream step still opens its source, which makes up for a last ack that was lost.

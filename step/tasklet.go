@@ -25,6 +25,7 @@ func (w *taskWork) session(ctx context.Context, e *engine) (err error) {
 		return err
 	}
 	defer closeInto(&err, task)
+	defer e.release(ctx, &err, task)
 	e.x.Reopening = true
 	e.resume(cp)
 	// A task that keeps no checkpoint has nothing to record before its first call.
