@@ -27,7 +27,7 @@ type Await struct {
 const awaitedKey step.Key[place] = "stream_awaited"
 
 // Validate checks the settings, with no I/O.
-func (a Await) Validate() error { return checkPublishFilter(a.Subject) }
+func (a Await) Validate() error { return checkFilter(a.Subject) }
 
 // Call implements a tasklet. The first call takes the message, and the second, once that is saved,
 // removes the consumer that held the wait's place.
@@ -78,7 +78,7 @@ func (a Await) take(ctx context.Context, x *step.Execution) error {
 			return err
 		}
 		if len(batch.Items) > 0 {
-			message := requestResult(batch.Origin(0).Data)
+			message := bodyAsJSON(batch.Origin(0).Data)
 			return errors.Join(step.Key[json.RawMessage]("message").Set(x.Result, message),
 				awaitedKey.Set(x.Context, reader.at), lastAwaited(in).Set(x.JobContext, batch.Origin(0).Time))
 		}

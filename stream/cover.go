@@ -21,7 +21,7 @@ func (c *Client) Cover(ctx context.Context, namespace, subject string) (string, 
 }
 
 func (c *Client) cover(ctx context.Context, namespace, subject string) (string, error) {
-	if err := checkPublishFilter(subject); err != nil {
+	if err := checkFilter(subject); err != nil {
 		return "", err
 	}
 	js, err := c.JetStream(ctx)
@@ -47,7 +47,7 @@ func (c *Client) cover(ctx context.Context, namespace, subject string) (string, 
 	if js.Conn().ConnectedClusterName() != "" {
 		const noPeers, notClustered = 10005, 10074
 		err := Declare(ctx, c, name, spec)
-		if code := declareErrorCode(err); code != noPeers && code != notClustered {
+		if code := errorCodeOf(err); code != noPeers && code != notClustered {
 			return name, err
 		}
 	}

@@ -58,12 +58,12 @@ func (s Spec) config(name string) (jetstream.StreamConfig, error) {
 		return config, errors.New("max_age and max_bytes cannot be negative: leave them out for no limit")
 	}
 	for _, subject := range s.Subjects {
-		if err := checkPublishFilter(subject); err != nil {
+		if err := checkFilter(subject); err != nil {
 			return config, err
 		}
 	}
 	if t := s.SubjectTransform; t != nil {
-		if err := checkPublishFilter(t.Source); err != nil || t.Destination == "" {
+		if err := checkFilter(t.Source); err != nil || t.Destination == "" {
 			return config, cmp.Or(err, errors.New("subject_transform has no dest"))
 		}
 		config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: t.Source, Destination: t.Destination}
@@ -128,12 +128,12 @@ func createStream(ctx context.Context, js jetstream.JetStream, config jetstream.
 	const unknownSetting, subjectsOverlap, notClustered = 10025, 10065, 10074
 	_, err := js.CreateStream(ctx, config)
 	for _, setting := range []*bool{&config.AllowBatchPublish, &config.AllowAtomicPublish} {
-		if declareErrorCode(err) == unknownSetting {
+		if errorCodeOf(err) == unknownSetting {
 			*setting = false
 			_, err = js.CreateStream(ctx, config)
 		}
 	}
-	switch declareErrorCode(err) {
+	switch errorCodeOf(err) {
 	case jetstream.JSErrCodeStreamNameInUse: // Another process was quicker.
 		return nil
 	case subjectsOverlap:
@@ -165,7 +165,7 @@ func isAtLeast(version string, major, minor int) bool {
 	return has[0] > major || has[0] == major && has[1] >= minor
 }
 
-func declareErrorCode(err error) jetstream.ErrorCode {
+func errorCodeOf(err error) jetstream.ErrorCode {
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return api.ErrorCode
 	}

@@ -11,6 +11,7 @@ import (
 )
 
 func TestDeclareCreatesAStreamAndNeverChangesIt(t *testing.T) {
+	t.Parallel()
 	eachWriteTarget(t, jetstream.StreamConfig{}, func(t *testing.T, r *writeRig) {
 		spec := stream.Spec{Subjects: []string{"jobs.>"}, Retention: "workqueue", MaxAge: time.Minute, MaxBytes: 1 << 20}
 		r.must(stream.Declare(t.Context(), r.client, "JOBS", spec))
@@ -25,6 +26,7 @@ func TestDeclareCreatesAStreamAndNeverChangesIt(t *testing.T) {
 }
 
 func TestDeclareAllowsBatchesAndExplainsRefusals(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	r.must(stream.Declare(t.Context(), r.client, "A", stream.Spec{Subjects: []string{"a"}}))
 	created, err := r.js.Stream(t.Context(), "A")
@@ -43,6 +45,7 @@ func TestDeclareAllowsBatchesAndExplainsRefusals(t *testing.T) {
 }
 
 func TestDeclareRefusesAStreamWithAnotherTransform(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	into := func(dest string) stream.Spec {
 		return stream.Spec{Subjects: []string{"a.*"}, SubjectTransform: &stream.Transform{Source: "a.*", Destination: dest}}

@@ -66,7 +66,7 @@ func forwarded(subject string, x *step.Execution, cp step.Checkpoint, skipped st
 	for _, name := range slices.Sorted(maps.Keys(origin.Headers)) {
 		// An item that was forwarded before has the Batchd- headers of that time.
 		stale := strings.HasPrefix(name, "Batchd-") && name != layoutHeader
-		if steersPublishing(name) || stale || checkPublishHeader(name) != nil {
+		if steersPublishing(name) || stale || checkHeaderName(name) != nil {
 			continue
 		}
 		for _, value := range origin.Headers[name] {

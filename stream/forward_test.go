@@ -15,6 +15,7 @@ import (
 )
 
 func TestForwardKeepsTheItemAndSendsItOnce(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{MaxMsgSize: 4000})
 	items := []step.Skipped{
 		{Err: errors.New("not\r\nJSON"), Phase: step.ReadPhase, Origin: step.Origin{
@@ -47,6 +48,7 @@ func TestForwardKeepsTheItemAndSendsItOnce(t *testing.T) {
 }
 
 func TestForwardToAFullOrMissingStreamHoldsTheChunkBack(t *testing.T) {
+	t.Parallel()
 	srv := natstest.Start(t)
 	r := newWriteRig(t, srv, jetstream.StreamConfig{})
 	orders := srv.CreateStream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders"}})

@@ -20,7 +20,11 @@ const noTail = math.MaxUint64
 
 // An extent is what a step settles at its first start, and keeps in its context.
 type extent struct {
-	Created time.Time `json:"created"`
+	// Stream, Subjects and Ranged tell a later [Purge] what was read.
+	Stream   string    `json:"stream"`
+	Subjects []string  `json:"subjects"`
+	Ranged   bool      `json:"ranged,omitempty"`
+	Created  time.Time `json:"created"`
 	// After is where the step began. It stands in for the position until the first commit, because the
 	// ack floor can move without an ack: a server acks a delivered message that the stream removes.
 	After  uint64 `json:"after"`
@@ -93,12 +97,13 @@ func (in *input) resume(ctx context.Context, consumer *durable, from step.Checkp
 	}
 	if settled {
 		span.Tail = min(span.Tail, in.info.State.LastSeq)
-		return at, span, nil
+	} else {
+		span = extent{Created: in.info.Created, After: at.Sequence, Oldest: at.Oldest}
+		if span.Tail, err = in.tail(ctx); err != nil {
+			return at, span, err
+		}
 	}
-	span = extent{Created: in.info.Created, After: at.Sequence, Oldest: at.Oldest}
-	if span.Tail, err = in.tail(ctx); err != nil {
-		return at, span, err
-	}
+	span.Stream, span.Subjects, span.Ranged = in.name, in.filters, in.ranged()
 	return at, span, extentKey.Set(in.x.Context, span)
 }
 

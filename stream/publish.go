@@ -35,7 +35,7 @@ func (p Publish) Validate() error {
 func (p Publish) message() (*nats.Msg, error) {
 	msg := nats.NewMsg(p.Subject)
 	for _, name := range slices.Sorted(maps.Keys(p.Headers)) {
-		if err := checkPublishHeader(name); err != nil {
+		if err := checkHeaderName(name); err != nil {
 			return nil, err
 		}
 		if strings.ContainsAny(p.Headers[name], "\r\n") {
@@ -44,7 +44,7 @@ func (p Publish) message() (*nats.Msg, error) {
 		msg.Header.Set(name, p.Headers[name])
 	}
 	if p.Data.Kind() != item.KindNull {
-		msg.Data = appendPublished(nil, p.Data)
+		msg.Data = appendBody(nil, p.Data)
 	}
 	return msg, checkPublishSubject(p.Subject)
 }
@@ -77,7 +77,7 @@ func (p Publish) destination(ctx context.Context) (*destination, error) {
 	name, err := js.StreamNameBySubject(ctx, p.Subject)
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount),
-		errors.Is(err, nats.ErrNoResponders) && !publishesToJetStream(js.Conn()):
+		errors.Is(err, nats.ErrNoResponders) && !hasJetStream(js.Conn()):
 		return nil, nil
 	case err != nil:
 		return nil, err
@@ -123,14 +123,14 @@ func (p Publish) publishPlain(ctx context.Context, msg *nats.Msg) error {
 	return publishDenied(conn, old, msg.Subject)
 }
 
-// publishesToJetStream tells a server whose JetStream is not answering from one that has none.
-func publishesToJetStream(conn *nats.Conn) bool {
+// hasJetStream tells a server whose JetStream is not answering from one that has none.
+func hasJetStream(conn *nats.Conn) bool {
 	enabled, _ := conn.ConnectedServerJetStream()
 	return enabled
 }
 
-// appendPublished appends text and bytes as they are, and any other value as JSON.
-func appendPublished(dst []byte, v item.Value) []byte {
+// appendBody appends text and bytes as they are, and any other value as JSON.
+func appendBody(dst []byte, v item.Value) []byte {
 	if kind := v.Kind(); kind == item.KindText || kind == item.KindBytes {
 		return v.AppendText(dst)
 	}

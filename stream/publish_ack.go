@@ -100,7 +100,7 @@ func (p *publisher) interrupted() bool {
 // classifyPublish is Classify for the errors of a publish.
 func classifyPublish(err error) error {
 	const accountFull, noResources, storeFailed, idInFlight = 10002, 10023, 10077, 10158
-	switch code := declareErrorCode(err); {
+	switch code := errorCodeOf(err); {
 	case code == storeFailed && strings.Contains(err.Error(), " large"):
 		return step.Fatal(fmt.Errorf("%w (raise the stream's size limits)", err))
 	case code == accountFull, code == noResources, code == storeFailed:

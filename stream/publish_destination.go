@@ -32,7 +32,7 @@ func findDestination(ctx context.Context, client *Client, name, subjects string)
 	if name == "" {
 		switch names, err := streamsMeeting(ctx, js, subjects); {
 		case err != nil:
-			return nil, Classify(fmt.Errorf("find the stream of %s: %w", subjects, err))
+			return nil, Classify(err)
 		case len(names) == 0:
 			return nil, noDestination(subjects)
 		case len(names) > 1:

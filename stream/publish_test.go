@@ -23,6 +23,7 @@ import (
 )
 
 func TestPublishLinesTakesFilesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	long := strings.Repeat("é", 200_000)
 	text := " one \r\n\r\n \t\n" + long + "\n주문"
@@ -47,6 +48,7 @@ func publishNumbers(n int) string {
 }
 
 func TestPublishLinesKeepsOrderAmongOtherPublishers(t *testing.T) {
+	t.Parallel()
 	eachWriteTarget(t, jetstream.StreamConfig{}, func(t *testing.T, r *writeRig) {
 		var n int
 		var err error
@@ -60,6 +62,7 @@ func TestPublishLinesKeepsOrderAmongOtherPublishers(t *testing.T) {
 }
 
 func TestPublishLinesSaysWhereItStopped(t *testing.T) {
+	t.Parallel()
 	for want, rest := range map[string]io.Reader{
 		"line 701: the message is larger":     strings.NewReader(strings.Repeat("x", 2<<20) + "\n702\n"),
 		"line 701: disk failure":              io.MultiReader(strings.NewReader("70"), iotest.ErrReader(errors.New("disk failure"))),
@@ -76,6 +79,7 @@ func TestPublishLinesSaysWhereItStopped(t *testing.T) {
 }
 
 func TestPublishLinesDoesNotWaitForMoreInput(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	input, typing := io.Pipe()
 	done := make(chan error)
@@ -90,6 +94,7 @@ func TestPublishLinesDoesNotWaitForMoreInput(t *testing.T) {
 }
 
 func TestPublishAwaitsTheStream(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{MaxMsgs: 3, Discard: jetstream.DiscardNew})
 	object, err := item.ParseJSON([]byte(`{"n":1.10}`))
 	r.must(err)
@@ -109,6 +114,7 @@ func TestPublishAwaitsTheStream(t *testing.T) {
 }
 
 func TestPublishTakesOnlyTheStreamsAnswer(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	_, err := r.js.Conn().Subscribe("out.x", func(m *nats.Msg) { _ = m.Respond([]byte("a service was here")) })
 	r.must(errors.Join(err, r.js.Conn().Flush()))
@@ -126,6 +132,7 @@ func TestPublishTakesOnlyTheStreamsAnswer(t *testing.T) {
 }
 
 func TestPublishReachesSubscribersWithNoStream(t *testing.T) {
+	t.Parallel()
 	for _, withJetStream := range []bool{true, false} {
 		srv := natstest.Start(t, func(o *server.Options) { o.JetStream = withJetStream })
 		conn := srv.Conn()
@@ -144,6 +151,7 @@ func TestPublishReachesSubscribersWithNoStream(t *testing.T) {
 }
 
 func TestPublishRefusesWhatWouldChangeTheMessagesShape(t *testing.T) {
+	t.Parallel()
 	for want, publish := range map[string]stream.Publish{
 		"wildcard":   {Subject: "alerts.*"},
 		"space":      {Subject: "alerts reply"},
@@ -156,6 +164,7 @@ func TestPublishRefusesWhatWouldChangeTheMessagesShape(t *testing.T) {
 }
 
 func TestRequestKeepsTheReplyOrFails(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	conn := r.js.Conn()
 	_, err := conn.Subscribe("service.*", func(m *nats.Msg) {
@@ -188,27 +197,5 @@ func TestRequestKeepsTheReplyOrFails(t *testing.T) {
 		if r.fails(err, want); step.ClassOf(err) != test.class {
 			t.Errorf("%v has class %d", err, step.ClassOf(err))
 		}
-	}
-}
-
-func TestPurgeRemovesThroughASequenceAndNoMore(t *testing.T) {
-	srv := natstest.Start(t)
-	r := newWriteRig(t, srv, jetstream.StreamConfig{})
-	srv.PublishEach(5, func(i int) (string, string) { return "out." + "ab"[i%2:][:1], strconv.Itoa(i + 1) })
-	purge := func(p stream.Purge) error {
-		p.NATS = r.client
-		_, err := p.Call(t.Context(), readerExecution())
-		return err
-	}
-	r.fails(purge(stream.Purge{Stream: "OUT"}), "through is missing")
-	r.fails(purge(stream.Purge{Stream: "OUT", Through: new(uint64(6))}), "ends at sequence 5")
-	r.fails(purge(stream.Purge{Stream: "GONE", Through: new(uint64(1))}), "there is no stream GONE")
-	r.must(purge(stream.Purge{Stream: "OUT", Through: new(uint64(0))}))
-	r.holds("out.a 1", "out.b 2", "out.a 3", "out.b 4", "out.a 5")
-	r.must(purge(stream.Purge{Subject: "out.a", Through: new(uint64(3))}))
-	r.holds("out.b 2", "out.b 4", "out.a 5")
-	for range 2 {
-		r.must(purge(stream.Purge{Stream: "OUT", Through: new(uint64(4))}))
-		r.holds("out.a 5")
 	}
 }

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,8 @@ import (
 	"github.com/batchd/batchd/step"
 )
 
-// Purge is a tasklet that removes the messages of a stream up to a sequence.
+// Purge is a tasklet that removes the messages of a stream up to a sequence. Where earlier steps of the run
+// read those subjects, it removes only what they read.
 type Purge struct {
 	NATS    *Client `yaml:"-"`
 	Stream  string  `yaml:"stream" doc:"The stream. The default is the one that stores subject."`
@@ -26,32 +28,93 @@ func (p Purge) Validate() error {
 	case p.Stream == "" && p.Subject == "":
 		return errors.New("give stream, subject or both")
 	case p.Subject != "":
-		return checkPublishFilter(p.Subject)
+		return checkFilter(p.Subject)
 	}
 	return nil
 }
 
 // Call implements a tasklet.
-func (p Purge) Call(ctx context.Context, _ *step.Execution) (step.Repeat, error) {
-	if err := p.Validate(); err != nil || *p.Through == 0 { // To the server, no sequence means everything.
+func (p Purge) Call(ctx context.Context, x *step.Execution) (step.Repeat, error) {
+	if err := p.Validate(); err != nil || *p.Through == 0 {
 		return step.Finished, err
 	}
-	from, err := findDestination(ctx, p.NATS, p.Stream, p.Subject)
+	return step.Finished, Classify(p.purge(ctx, x))
+}
+
+// A cut is the messages of a filter up to a sequence.
+type cut struct {
+	filter  string
+	through uint64
+}
+
+func (p Purge) purge(ctx context.Context, x *step.Execution) error {
+	whole := cut{cmp.Or(p.Subject, ">"), *p.Through}
+	in, err := Reader{NATS: p.NATS, Stream: p.Stream, Subject: []string{whole.filter}}.locate(ctx, x)
 	if err != nil {
-		return step.Finished, err
+		return err
 	}
 	// A sequence past the end comes from another stream or another life of this one, and would remove what
 	// nobody has read.
-	if last := from.State.LastSeq; *p.Through > last {
-		return step.Finished, fmt.Errorf("through is %d, but stream %s ends at sequence %d: nothing was removed. "+
-			"Check that the sequence is one of this stream", *p.Through, from.Config.Name, last)
+	if last := in.info.State.LastSeq; whole.through > last {
+		return fmt.Errorf("through is %d, but stream %s ends at sequence %d: nothing was removed. "+
+			"Check that the sequence is one of this stream", whole.through, in.name, last)
 	}
-	if *p.Through < from.State.FirstSeq {
-		return step.Finished, nil
+	var cuts []cut
+	for _, earlier := range x.Steps {
+		read, err := in.readBy(ctx, earlier, whole)
+		if err != nil {
+			return err
+		}
+		cuts = append(cuts, read...)
 	}
-	err = from.stream.Purge(ctx, jetstream.WithPurgeSubject(p.Subject), jetstream.WithPurgeSequence(*p.Through+1))
-	if err != nil {
-		return step.Finished, Classify(fmt.Errorf("purge stream %s: %w", from.Config.Name, err))
+	if len(cuts) == 0 {
+		return in.remove(ctx, whole)
 	}
-	return step.Finished, nil
+	for _, c := range cuts {
+		if err := in.remove(ctx, c); err != nil {
+			return err
+		}
+	}
+	kept, err := in.nextStored(ctx, 0, whole.filter)
+	if kept != nil && kept.Sequence <= whole.through {
+		x.Notef("stream %s keeps messages from sequence %d on, since no step of this run read them: "+
+			"to remove those too, purge in a job of its own", in.name, kept.Sequence)
+	}
+	return err
+}
+
+// readBy returns the parts of whole that a step has read, in this run or in earlier ones.
+func (in *input) readBy(ctx context.Context, s step.Summary, whole cut) (cuts []cut, _ error) {
+	for _, worker := range append([]step.Summary{s}, s.Partitions...) {
+		span, _ := extentKey.Get(step.NewContext(worker.Context))
+		for _, filter := range span.Subjects {
+			c := cut{commonFilter(filter, whole.filter), min(max(span.After, worker.LastSequence), whole.through)}
+			if span.Stream != in.name || c.filter == "" {
+				continue
+			}
+			first, err := in.nextStored(ctx, 0, c.filter)
+			if err != nil {
+				return nil, err
+			}
+			// A purge cannot spare what lies before a range.
+			if !span.Created.Equal(in.info.Created) || span.Ranged && first != nil && first.Sequence <= span.After {
+				c.through = 0
+			}
+			cuts = append(cuts, c)
+		}
+	}
+	return cuts, nil
+}
+
+func (in *input) remove(ctx context.Context, c cut) error {
+	if c.through <= in.gone() { // To the server, sequence 1 means everything.
+		return nil
+	}
+	if in.takesAll([]string{c.filter}) {
+		c.filter = "" // The server then drops whole blocks.
+	}
+	if err := in.stream.Purge(ctx, jetstream.WithPurgeSubject(c.filter), jetstream.WithPurgeSequence(c.through+1)); err != nil {
+		return fmt.Errorf("purge stream %s: %w", in.name, err)
+	}
+	return nil
 }

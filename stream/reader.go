@@ -49,7 +49,7 @@ func (r Reader) Validate() error {
 	}
 	problems := []error{checkAssetName("stream", r.Stream), checkAssetName("consumer", r.Consumer)}
 	for _, subject := range r.Subject {
-		problems = append(problems, checkPublishFilter(subject))
+		problems = append(problems, checkFilter(subject))
 	}
 	_, startErr := parseLandmark("start", cmp.Or(r.Start, "first"))
 	from, fromErr := parseLandmark("from", cmp.Or(r.From, "first"))

@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/batchd/batchd/batchtest"
-	"github.com/batchd/batchd/internal/natstest"
+	"github.com/batchd/batchd/internal/clustertest"
 	"github.com/batchd/batchd/internal/testenv"
 	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/job"
@@ -155,26 +155,8 @@ func TestDrainOutlastsItsServerAndItsNetwork(t *testing.T) {
 
 func TestDrainOutlastsAChangeOfLeader(t *testing.T) {
 	t.Parallel()
-	ports, routes := []int{testenv.FreePort(t), testenv.FreePort(t), testenv.FreePort(t)}, ""
-	for _, port := range ports {
-		routes += ",nats://127.0.0.1:" + strconv.Itoa(port)
-	}
-	var node *natstest.Server
-	for _, port := range ports {
-		node = natstest.Start(t, func(o *server.Options) {
-			o.ServerName, o.Routes = strconv.Itoa(port), server.RoutesFromStr(routes[1:])
-			o.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port}
-		})
-	}
-	js := node.JetStream()
-	config := jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}, Retention: jetstream.WorkQueuePolicy, Replicas: 3}
-	testenv.Eventually(t, "the cluster to form", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
-		defer cancel()
-		_, err := js.CreateStream(ctx, config)
-		return err == nil
-	})
-	r := readerRigOn(t, node, config)
+	r := readerRigOn(t, clustertest.Start(t)["n0"], jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy, Replicas: 3})
+	js := r.server.JetStream()
 	r.send("orders.new", 15_000)
 	changed := false
 	sink := &batchtest.Sink[int]{Check: func(items []int) (err error) {

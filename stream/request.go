@@ -50,7 +50,7 @@ func (r Request) Call(ctx context.Context, x *step.Execution) (step.Repeat, erro
 		err = requestFailure(reply.Header)
 	}
 	if err == nil {
-		err = step.Key[json.RawMessage]("reply").Set(x.Result, requestResult(reply.Data))
+		err = step.Key[json.RawMessage]("reply").Set(x.Result, bodyAsJSON(reply.Data))
 	}
 	if err != nil {
 		return step.Finished, fmt.Errorf("request to %s: %w", r.Subject, err)
@@ -92,7 +92,7 @@ func requestFailure(header nats.Header) error {
 	return fmt.Errorf("the service answered with error %s: %s", cmp.Or(code, "(no code)"), strconv.Quote(text))
 }
 
-func requestResult(data []byte) json.RawMessage {
+func bodyAsJSON(data []byte) json.RawMessage {
 	value, err := item.ParseJSON(data)
 	switch {
 	case err == nil:

@@ -33,7 +33,7 @@ func (s Writer) Validate() error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
-		if err := checkPublishHeader(name); err != nil {
+		if err := checkHeaderName(name); err != nil {
 			return err
 		}
 		if steersPublishing(name) && name != "Nats-TTL" {
@@ -168,11 +168,14 @@ func (w *writeSession) Commit(ctx context.Context, cp *step.Checkpoint) error {
 }
 
 // attach puts the checkpoint on a message, if it fits. If not, recovery starts from an earlier one.
+// Whoever reads the stream sees it, so it goes without its contexts and the parameters in its key.
 func (w *writeSession) attach(cp *step.Checkpoint, m *outgoing) error {
 	if err := w.describe(cp); err != nil {
 		return err
 	}
-	data, err := json.Marshal(cp)
+	public := *cp
+	public.Key, public.Context, public.JobContext, public.Result = "", nil, nil, nil
+	data, err := json.Marshal(public)
 	if err != nil {
 		return err
 	}

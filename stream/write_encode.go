@@ -126,7 +126,7 @@ func writeBody(it item.Item, buffer []byte) (body, rest []byte) {
 	if _, _, isRow := it.Row(); isRow {
 		body = it.AppendJSON(buffer)
 	} else {
-		body = appendPublished(buffer, it.Value())
+		body = appendBody(buffer, it.Value())
 	}
 	return body, body[len(body):]
 }

@@ -99,10 +99,11 @@ func (w *writeSession) recover(ctx context.Context, saved step.Checkpoint, reope
 
 // kept returns the checkpoint that the tail goes on from. trusted says that it is the tail after saved.
 func (t tail) kept(saved step.Checkpoint, trusted bool) step.Checkpoint {
-	switch {
-	case t.checkpoint != nil:
-		return *t.checkpoint
-	case trusted && t.newest.generation == saved.Generation:
+	follows := trusted && t.newest.generation == saved.Generation
+	if cp, ok := withContexts(t.checkpoint, saved, follows); ok {
+		return cp
+	}
+	if follows {
 		return saved
 	}
 	// The generation starts over, and the stamps keep out what is stored.
@@ -110,6 +111,22 @@ func (t tail) kept(saved step.Checkpoint, trusted bool) step.Checkpoint {
 		Format: saved.Format, Key: saved.Key, Run: saved.Run, Pass: saved.Pass,
 		Continuous: saved.Continuous, Generation: t.newest.generation,
 	}
+}
+
+// withContexts completes the checkpoint that a message carried, and reports whether the step can go on from
+// it: not if the chunks before it wrote to contexts in ways that only reading them again can repeat.
+func withContexts(carried *step.Checkpoint, saved step.Checkpoint, follows bool) (cp step.Checkpoint, ok bool) {
+	if carried == nil {
+		return cp, false
+	}
+	cp = *carried
+	cp.Key = saved.Key
+	if cp.Run != saved.Run || cp.Pass != saved.Pass {
+		return cp, cp.Revision == 0 || cp.Done || cp.Continuous // The last two pass no context on to another run.
+	}
+	cp.Context, cp.JobContext, cp.Result = saved.Context, saved.JobContext, saved.Result
+	// A cursor cannot start over, so where the stream has gone back it keeps the later contexts.
+	return cp, cp.Revision == saved.Revision || cp.Continuous && !follows
 }
 
 // yield fails if the tail's checkpoint is that of a later start of the step.

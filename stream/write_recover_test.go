@@ -2,9 +2,11 @@ package stream_test
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,6 +29,7 @@ func writeCrashAt(written int64) func(step.Checkpoint) bool {
 }
 
 func TestWriterCrashAfterCommitWritesOncePastTheDuplicateWindow(t *testing.T) {
+	t.Parallel()
 	eachWriteTarget(t, writeForgetful, func(_ *testing.T, r *writeRig) {
 		r.state.crash = writeCrashAt(1000)
 		_, err := r.count(2200)
@@ -37,6 +40,7 @@ func TestWriterCrashAfterCommitWritesOncePastTheDuplicateWindow(t *testing.T) {
 }
 
 func TestWriterGoesOnFromAPartlyStoredChunk(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		room      int64
 		loseState bool
@@ -66,6 +70,7 @@ func TestWriterGoesOnFromAPartlyStoredChunk(t *testing.T) {
 }
 
 func TestWriterFindsItsPlaceFarBehindOtherPublishers(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), writeForgetful)
 	r.foreign(100)
 	r.state.crash = writeCrashAt(1000)
@@ -78,6 +83,7 @@ func TestWriterFindsItsPlaceFarBehindOtherPublishers(t *testing.T) {
 }
 
 func TestWriterLetsNothingPastARefusedMessage(t *testing.T) {
+	t.Parallel()
 	eachWriteTarget(t, jetstream.StreamConfig{MaxBytes: 200_000, Discard: jetstream.DiscardNew}, func(t *testing.T, r *writeRig) {
 		texts := make([]string, 400)
 		for i := range texts {
@@ -107,6 +113,7 @@ func (r *writeRig) amongPublishers(f func()) {
 }
 
 func TestWriterSharesItsSubjectWithABusyPublisher(t *testing.T) {
+	t.Parallel()
 	eachWriteTarget(t, jetstream.StreamConfig{}, func(t *testing.T, r *writeRig) {
 		r.opts.Size = 5000
 		r.amongPublishers(func() {
@@ -120,6 +127,7 @@ func TestWriterSharesItsSubjectWithABusyPublisher(t *testing.T) {
 }
 
 func TestWriterKeepsACheckpointThatIsAheadByEmptyChunks(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	var lowest atomic.Int64
 	keepFew := func(_ context.Context, i int) (item.Item, error) {
@@ -140,7 +148,38 @@ func TestWriterKeepsACheckpointThatIsAheadByEmptyChunks(t *testing.T) {
 	}
 }
 
+func TestWriterShowsNoContextAndStillRecoversThem(t *testing.T) {
+	t.Parallel()
+	const count step.Key[int] = "private"
+	for _, loseState := range []bool{false, true} {
+		r := newWriteRig(t, natstest.Start(t), writeForgetful)
+		counting := step.Chunk("counting", step.Range(1, 2000), func(ctx context.Context, _ int) (item.Item, error) {
+			x := step.From(ctx)
+			n, _ := count.Get(x.Context)
+			err := errors.Join(count.Set(x.Context, n+1), count.Set(x.JobContext, n+1), count.Set(x.Result, n+1))
+			return item.New(item.Int(int64(n+1)), nil), err
+		}, r.writer, r.opts)
+		r.state.crash = writeCrashAt(1000)
+		_, err := r.start(counting)
+		r.fails(err, "crash")
+		if r.outliveIDs(); loseState {
+			r.state, r.run = writeStore{}, "run2"
+		}
+		cp, err := r.start(counting)
+		if r.must(err); r.prefix() != 2000 || string(cp.Result["private"]) != "2000" {
+			t.Errorf("the stream holds %d and the result is %s", r.prefix(), cp.Result)
+		}
+		last, err := r.out.GetLastMsgForSubject(t.Context(), "out.x")
+		r.must(err)
+		shown, err := base64.RawURLEncoding.DecodeString(last.Header.Get("Batchd-Checkpoint"))
+		if r.must(err); !regexp.MustCompile(`"key":"".*"done":true`).Match(shown) || strings.Contains(string(shown), "private") {
+			t.Errorf("readers of the stream see %s", shown)
+		}
+	}
+}
+
 func TestWriterNeedsNoRoomForItsCheckpoint(t *testing.T) {
+	t.Parallel()
 	config := writeForgetful
 	config.MaxMsgSize = 300
 	r := newWriteRig(t, natstest.Start(t), config)
@@ -153,6 +192,7 @@ func TestWriterNeedsNoRoomForItsCheckpoint(t *testing.T) {
 }
 
 func TestWriterWritesAgainForANewRun(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	r.finish(600)
 	r.run = "run2"
@@ -163,6 +203,7 @@ func TestWriterWritesAgainForANewRun(t *testing.T) {
 }
 
 func TestWriterRefillsAStreamRestoredFromABackup(t *testing.T) {
+	t.Parallel()
 	srv := natstest.Start(t)
 	r := newWriteRig(t, srv, jetstream.StreamConfig{})
 	backup := filepath.Join(t.TempDir(), "backup")
@@ -187,6 +228,7 @@ func TestWriterRefillsAStreamRestoredFromABackup(t *testing.T) {
 }
 
 func TestWriterGoesOnAfterAPurgeAndStopsAfterADelete(t *testing.T) {
+	t.Parallel()
 	srv := natstest.Start(t)
 	r := newWriteRig(t, srv, jetstream.StreamConfig{})
 	r.state.crash = writeCrashAt(1000)
@@ -207,6 +249,7 @@ func TestWriterGoesOnAfterAPurgeAndStopsAfterADelete(t *testing.T) {
 }
 
 func TestWriterIsFencedByANewerOne(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ shared, frozenLong bool }{
 		"alone": {}, "among publishers": {shared: true}, "among publishers after a long freeze": {true, true},
 	} {
@@ -239,6 +282,7 @@ func TestWriterIsFencedByANewerOne(t *testing.T) {
 }
 
 func TestWriterDoesNotReopenOverANewerOne(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	x := readerExecution()
 	x.Owner = "old"
@@ -252,6 +296,7 @@ func TestWriterDoesNotReopenOverANewerOne(t *testing.T) {
 }
 
 func TestWriterOpensAgainForAnEarlierAttemptsLateMessages(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	old, newer := r.open(), r.open()
 	r.must(old(1, 100))
@@ -266,6 +311,7 @@ func TestWriterOpensAgainForAnEarlierAttemptsLateMessages(t *testing.T) {
 var writePatient = step.Retry{For: time.Minute, Backoff: 10 * time.Millisecond, MaxBackoff: 200 * time.Millisecond}
 
 func TestWriterOutlastsBrokenConnections(t *testing.T) {
+	t.Parallel()
 	srv := natstest.Start(t)
 	r := newWriteRig(t, srv, writeForgetful)
 	proxy := srv.Proxy(2 * time.Millisecond)

@@ -14,7 +14,8 @@ import (
 const (
 	// stampHeader holds the stamp of a message that has no Nats-Msg-Id to hold it.
 	stampHeader = "Batchd-Stamp"
-	// stampCheckpointHeader is on the last message of a commit, and holds its checkpoint as base64 JSON.
+	// stampCheckpointHeader is on the last message of a commit, and holds its checkpoint, with no
+	// contexts, as base64 JSON.
 	stampCheckpointHeader = "Batchd-Checkpoint"
 
 	stampFormat = "1"

@@ -1,8 +1,6 @@
 package stream_test
 
 import (
-	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +31,7 @@ func (r *writeRig) holds(want ...string) {
 }
 
 func TestWriterConforms(t *testing.T) {
+	t.Parallel()
 	batchtest.TestSink(t, batchtest.SinkCase[item.Item]{
 		Item: func(n int) item.Item { return item.New(item.Int(int64(n)), nil) },
 		New: func(_ *testing.T, kit *batchtest.Kit) (step.Sink[item.Item], func() []int) {
@@ -49,6 +48,7 @@ func TestWriterConforms(t *testing.T) {
 }
 
 func TestWriterKeepsBytesAndSendsTextBare(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	document, err := item.FromJSON([]byte("{ \"n\": 1.10,\n \"id\": 9007199254740993 }"), nil)
 	r.must(err)
@@ -62,6 +62,7 @@ func TestWriterKeepsBytesAndSendsTextBare(t *testing.T) {
 }
 
 func TestWriterSetsAsideItemsThatCannotBeSent(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{MaxMsgSize: 2000})
 	r.change(func(c *jetstream.StreamConfig) { c.Subjects = []string{"out.kr.clean", "out.us.clean"} })
 	r.writer.Subject, r.writer.Headers = "out.${item.to}.clean", map[string]eval.Template{"Note": "about ${item.note}"}
@@ -86,6 +87,7 @@ func TestWriterSetsAsideItemsThatCannotBeSent(t *testing.T) {
 }
 
 func TestWriterRefusesWhatItCannotWriteTo(t *testing.T) {
+	t.Parallel()
 	srv := natstest.Start(t)
 	r := newWriteRig(t, srv, jetstream.StreamConfig{})
 	srv.CreateStream(jetstream.StreamConfig{Name: "SILENT", Subjects: []string{"silent.x"}, NoAck: true})
@@ -113,6 +115,7 @@ func TestWriterRefusesWhatItCannotWriteTo(t *testing.T) {
 }
 
 func TestWriterFindsItsStreamUnderTheInputsSubject(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	r.change(func(c *jetstream.StreamConfig) { c.Subjects = []string{"out.orders.*"} })
 	r.writer.Subject = "out.${meta.subject}"
@@ -122,6 +125,7 @@ func TestWriterFindsItsStreamUnderTheInputsSubject(t *testing.T) {
 }
 
 func TestWriterRecoversThroughASubjectTransform(t *testing.T) {
+	t.Parallel()
 	config := writeForgetful
 	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: "out.>", Destination: "stored.>"}
 	r := newWriteRig(t, natstest.Start(t), config)
@@ -133,6 +137,7 @@ func TestWriterRecoversThroughASubjectTransform(t *testing.T) {
 }
 
 func TestWriterRefusesStampsOfALaterFormat(t *testing.T) {
+	t.Parallel()
 	r := newWriteRig(t, natstest.Start(t), jetstream.StreamConfig{})
 	r.finish(1)
 	id := strings.Replace(r.messages()[0].Header.Get(jetstream.MsgIDHeader), ".1.", ".2.", 1)
@@ -144,6 +149,7 @@ func TestWriterRefusesStampsOfALaterFormat(t *testing.T) {
 }
 
 func TestWriterIntoAWorkQueueRepeatsNothingWithinTheDuplicateWindow(t *testing.T) {
+	t.Parallel()
 	eachWriteTarget(t, jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy}, func(t *testing.T, r *writeRig) {
 		r.state.crash = writeCrashAt(1000)
 		_, err := r.count(1500)
@@ -161,6 +167,7 @@ func TestWriterIntoAWorkQueueRepeatsNothingWithinTheDuplicateWindow(t *testing.T
 }
 
 func TestWriterTurnsToBatchesThatTheServerTakes(t *testing.T) {
+	t.Parallel()
 	srv := natstest.Start(t, func(o *server.Options) { o.JetStreamLimits.MaxBatchSize = 100 })
 	r := newWriteRig(t, srv, jetstream.StreamConfig{AllowAtomicPublish: true})
 	r.opts.Size = 5000
@@ -171,6 +178,7 @@ func TestWriterTurnsToBatchesThatTheServerTakes(t *testing.T) {
 }
 
 func TestWriterWithoutPermissionFailsAtOnce(t *testing.T) {
+	t.Parallel()
 	srv := natstest.Start(t, func(o *server.Options) {
 		o.NoAuthUser = "app"
 		o.Users = []*server.User{{Username: "app", Password: "app", Permissions: &server.Permissions{
@@ -195,40 +203,6 @@ func BenchmarkWriterInACluster(b *testing.B) {
 			b.ResetTimer()
 			_, err := r.count(b.N)
 			r.must(err)
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
-		})
-	}
-}
-
-// BenchmarkWriter copies orders from stream to stream. NATS_SERVER names a program to use in place of a
-// server in this process.
-func BenchmarkWriter(b *testing.B) {
-	const order = `{"id":%d,"customer":{"id":498081,"country":"KR"},"sku":"SKU-727887","quantity":3,"price":59.81,` +
-		`"status":"paid","placed_at":"2026-12-05T10:25:00Z","note":"leave the parcel at the front desk"}`
-	for _, target := range []string{"plain", "declared", "syncing"} {
-		b.Run(target, func(b *testing.B) {
-			var srv *natstest.Server
-			if program := os.Getenv("NATS_SERVER"); program != "" && target != "syncing" {
-				srv = natstest.StartProgram(b, program)
-			} else {
-				srv = natstest.Start(b)
-			}
-			srv.CreateStream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
-			srv.PublishEach(b.N, func(i int) (string, string) { return "orders.new", fmt.Sprintf(order, i) })
-			input := srv
-			if target == "syncing" {
-				srv = natstest.Start(b, func(o *server.Options) { o.SyncAlways = true })
-			}
-			r := newWriteRig(b, srv, jetstream.StreamConfig{AllowAtomicPublish: target != "plain"})
-			reader := stream.Reader{NATS: r.client, Subject: []string{"orders.>"}}
-			if input != srv {
-				reader.NATS = readerClient(b, input.URL())
-			}
-			b.ResetTimer()
-			cp, err := r.start(step.Copy("copy", reader, r.writer, step.Options{}))
-			if r.must(err); cp.Counts.Written != int64(b.N) {
-				b.Fatalf("wrote %d of %d", cp.Counts.Written, b.N)
-			}
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
 		})
 	}

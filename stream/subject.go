@@ -16,11 +16,11 @@ func checkPublishSubject(subject string) error {
 			return fmt.Errorf("subject %.100q has a wildcard: a message goes to one subject", subject)
 		}
 	}
-	return checkPublishFilter(subject)
+	return checkFilter(subject)
 }
 
-// checkPublishFilter is checkPublishSubject with wildcards allowed.
-func checkPublishFilter(subject string) error {
+// checkFilter is checkPublishSubject with wildcards allowed.
+func checkFilter(subject string) error {
 	var problem string
 	switch {
 	case subject == "":
@@ -39,8 +39,8 @@ func checkPublishFilter(subject string) error {
 	return fmt.Errorf("subject %.100q %s", subject, problem)
 }
 
-// checkPublishHeader refuses what cannot be the name of a header.
-func checkPublishHeader(name string) error {
+// checkHeaderName refuses what cannot be the name of a header.
+func checkHeaderName(name string) error {
 	illegal := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
 	if name == "" || strings.ContainsFunc(name, illegal) {
 		return fmt.Errorf("header name %q is not valid: use letters, digits and -", name)
