@@ -36,6 +36,8 @@ func (t *dataType) appendCell(dst []byte, v item.Value, untyped bool) ([]byte, e
 		return t.appendInteger(dst, v, math.MaxInt32)
 	case pgtype.Int8OID:
 		return t.appendInteger(dst, v, math.MaxInt64)
+	case pgtype.NumericOID:
+		return t.appendNumeric(dst, v)
 	case pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
 		return t.appendTime(dst, v)
 	case pgtype.ByteaOID:
@@ -169,27 +171,34 @@ func appendQuoted(dst, text []byte) []byte {
 	return append(dst, '"')
 }
 
-// rounds reports whether the type is a numeric that has too few decimal places for v.
-func (t *dataType) rounds(v item.Value) bool {
-	if t.oid != pgtype.NumericOID || t.modifier < modifierBase {
-		return false
+// appendNumeric refuses a number that the server would round to the type's scale.
+func (t *dataType) appendNumeric(dst []byte, v item.Value) ([]byte, error) {
+	start := len(dst)
+	dst, err := t.appendText(dst, v)
+	if err != nil || t.modifier < modifierBase {
+		return dst, err
 	}
 	scale := int((t.modifier - modifierBase) << 21 >> 21) // Eleven bits, with a sign.
-	digits, exponent := v.String(), 0
-	if at := strings.LastIndexAny(digits, "eE"); at >= 0 {
-		exponent, _ = strconv.Atoi(digits[at+1:]) // The server refuses what is no number.
-		digits = digits[:at]
+	if exceedsScale(strings.TrimSpace(view(dst[start:])), scale) {
+		return dst, fmt.Errorf("%s has more decimal places than the %d that the column keeps: "+
+			"use round(..., %[2]d) in map, or widen the column", show(v), scale)
 	}
-	whole, fraction, _ := strings.Cut(digits, ".")
-	places := len(strings.TrimRight(fraction, "0"))
-	if places == 0 {
-		significant := strings.TrimRight(whole, "0-")
-		if significant == "" {
-			return false
-		}
-		places = len(significant) - len(whole)
+	return dst, nil
+}
+
+// exceedsScale is false for text that is no number, which the server refuses or, like NaN, keeps.
+func exceedsScale(number string, scale int) bool {
+	exponent := 0
+	if at := strings.LastIndexAny(number, "eE"); at >= 0 {
+		exponent, _ = strconv.Atoi(number[at+1:])
+		number = number[:at]
 	}
-	return places-exponent > scale
+	last, point := strings.LastIndexAny(number, "123456789"), strings.IndexByte(number, '.')
+	if point < 0 {
+		point = len(number)
+	}
+	places := last - point + btoi(last < point)
+	return last >= 0 && places-exponent > scale && strings.Trim(number, "+-.0123456789") == ""
 }
 
 // show quotes the start of a value for an error.

@@ -45,6 +45,8 @@ type ledger struct {
 
 	settings []string
 	prelude  []string
+	// savepoints counts the subtransactions that the open transaction has kept.
+	savepoints int
 }
 
 // claim takes over the step's row, and moves saved to the checkpoint to go on from. t is nil for a step
@@ -79,7 +81,7 @@ func claim(ctx context.Context, c conn, x *step.Execution, saved *step.Checkpoin
 }
 
 func (l *ledger) grantOn(table string) string {
-	return fmt.Sprintf("grant select, insert, update on %s to %s", table, quoteName(l.ParameterStatus("session_authorization")))
+	return fmt.Sprintf("grant select, insert, update, delete on %s to %s", table, quoteName(l.ParameterStatus("session_authorization")))
 }
 
 // findTable makes the checkpoint table if it is missing.
@@ -201,6 +203,18 @@ func (l *ledger) commit(ctx context.Context, cp *step.Checkpoint, checks ...stri
 		l.table, quoteText(string(data)), l.key, l.session, l.requireRow("table saved"))
 	_, err = l.run(ctx, append(l.begin(checks...), save, "commit")...)
 	return blameNoItem(err)
+}
+
+// Release removes the row of a step that has ended for good, so that the table does not grow with its runs.
+// One that lists displaced owners stays, to keep them out. A row that a crash brings back does no harm, so
+// this waits for no disk.
+func (l *ledger) Release(ctx context.Context) error {
+	_, err := l.run(ctx, "set local synchronous_commit = off",
+		fmt.Sprintf("delete from %s where key = %s and session = %s and displaced = '{}'", l.table, l.key, l.session))
+	if codeOf(err) == codeNoPrivilege {
+		err = fmt.Errorf("%w: %s", err, l.grantOn(l.table))
+	}
+	return err
 }
 
 // Close discards what is not committed.

@@ -210,6 +210,28 @@ func TestJobOfTheSameNameDoesNotFinishAnotherTablesWork(t *testing.T) {
 	fails(t, r.start(s(db.URL)), "public.other", "its own name")
 }
 
+func TestFinishedStepLeavesNoRowAndMayBeOpenedAgain(t *testing.T) {
+	db := database(t, "create table t (id int)")
+	for _, s := range []step.Step{
+		load(postgres.Writer{URL: db.URL, Table: "t"}, step.Options{}, parse(t, `{"id":1}`)...),
+		step.Transactional("sql", postgres.SQL{URL: db.URL, Query: "insert into t values (2)"}),
+	} {
+		r := newRun(t).complete(s).complete(s)
+		equal(t, db.Text("select count(*) from batchd_checkpoints")+strings.Join(r.notes, ""), "0")
+	}
+	equal(t, db.Text(onceEach), "2|2")
+}
+
+func TestDisplacedOwnerCannotComeBackAfterTheStepHasFinished(t *testing.T) {
+	db := database(t, "create table t (id int)")
+	_, cp := openAs(t, "old", db.URL)
+	sink, r := postgres.Writer{URL: db.URL, Table: "t"}, newRun(t)
+	r.key = cp.Key
+	r.complete(load(sink, step.Options{}, parse(t, `{"id":1}`)...))
+	_, _, err := sink.Open(t.Context(), execution("old"), cp)
+	equal(t, errors.Is(err, step.ErrFenced), true)
+}
+
 func TestServerErrorsThatPassAreOutages(t *testing.T) {
 	db := database(t, `create table t (code text);
 		create function fail() returns trigger language plpgsql as $$ begin raise 'failed' using errcode = new.code; end $$;

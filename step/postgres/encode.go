@@ -168,9 +168,6 @@ func (e *encoder) encodeRow(c *chunk, i int, it item.Item) (err error) {
 				return step.Bad(fmt.Errorf("column %s: %w", col.name, err))
 			}
 			row[place] = cell{int32(start), int32(len(c.text) - start)}
-			if col.rounds(r.values[field]) {
-				e.matcher.noteOnce("column %s of table %s has fewer decimal places than some values, which PostgreSQL rounds", col.name)
-			}
 		}
 	}
 	return nil

@@ -151,8 +151,9 @@ func (m *matcher) leaveOut(name string, generated, declared bool) error {
 		return fmt.Errorf("column %s of table %s is generated, and cannot be written: remove it from map", name, t.name)
 	case declared:
 		return fmt.Errorf("map gives %q, which is not a column of table %s%s", name, t.name, suggest.Hint(name, t.names))
-	case !generated:
-		m.noteOnce("field %.100q is not a column of table %s, and is left out", name)
+	case !generated && !m.noted[name] && len(m.noted) < mostNotes:
+		m.noted[strings.Clone(name)] = true
+		m.x.Notef("field %.100q is not a column of table %s, and is left out", name, t.name)
 	}
 	return nil
 }
@@ -160,12 +161,4 @@ func (m *matcher) leaveOut(name string, generated, declared bool) error {
 func mentions(expression, field string) bool {
 	words := strings.FieldsFunc(expression, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	return slices.Contains(words, field) || strings.Contains(expression, `"`+field+`"`)
-}
-
-// noteOnce tells the operator of a field or column of the table.
-func (m *matcher) noteOnce(format, name string) {
-	if !m.noted[name] && len(m.noted) < mostNotes {
-		m.noted[strings.Clone(name)] = true
-		m.x.Notef(format, name, m.table.name)
-	}
 }

@@ -30,7 +30,8 @@ func holdsGeneration(kept, cp *step.Checkpoint) bool {
 
 // reconcile moves saved to the checkpoint that the database kept, if there is one and it is the truth.
 func reconcile(saved, kept *step.Checkpoint, x *step.Execution, t *table) (err error) {
-	begun := saved.Target == target && saved.Serial > 0
+	released := saved.Done && !saved.Continuous
+	begun := saved.Target == target && saved.Serial > 0 && !released
 	switch {
 	case begun && !holdsGeneration(kept, saved):
 		return fmt.Errorf("this step has committed to PostgreSQL before, but the database in url holds no checkpoint of that: "+

@@ -29,6 +29,7 @@ func TestValuesAreStoredAlikeByEveryWayOfWriting(t *testing.T) {
 	type cell string // As a CSV file has it.
 	india := time.Date(2024, 3, 31, 2, 30, 0, 123456000, time.FixedZone("", 19800))
 	const refused = "refused: "
+	const rounded = refused + "more decimal places"
 	for _, c := range []struct {
 		column string
 		value  any
@@ -46,6 +47,15 @@ func TestValuesAreStoredAlikeByEveryWayOfWriting(t *testing.T) {
 		{"numeric", `-0.00001`, "-0.00001"},
 		{"numeric", `1.5e3`, "1500"},
 		{"numeric(20,4)", `1234567890123456.7891`, "1234567890123456.7891"},
+		{"numeric(6,2)", `1.005`, rounded},
+		{"numeric(6,2)", `1e-3`, rounded},
+		{"numeric(6,2)", `1.234e2`, "123.40"},
+		{"numeric(6,2)", cell(" 1.5000 "), "1.50"},
+		{"numeric(6,2)", `"NaN"`, "NaN"},
+		{"numeric(6,2)[]", `[1,2.001]`, rounded},
+		{"numeric(6)", `0.5`, rounded},
+		{"numeric(6,-1)", `15`, rounded},
+		{"numeric(6,-1)", `-20.0`, "-20"},
 		{"float8", `0.1234567890123456`, "0.1234567890123456"},
 		{"bool", `true`, "t"},
 		{"bool", cell("no"), "f"},
@@ -112,31 +122,15 @@ func TestValuesAreStoredAlikeByEveryWayOfWriting(t *testing.T) {
 			{URL: db.URL, Table: "t", Mode: "upsert"},
 			{URL: db.URL, SQL: "update t set v = $1", Args: []eval.Expr{"item.v"}},
 		} {
+			if sink.SQL != "" && c.want == rounded {
+				continue // A parameter has no scale.
+			}
 			r := newRun(t).complete(load(sink, skipAll, row))
 			got := db.Text(plainOutput + "select v from t")
 			if reason, bad := strings.CutPrefix(c.want, refused); bad && !strings.Contains(r.reasons(), reason) || !bad && got != c.want {
 				t.Errorf("%v into %s by %+v: got %q, skipped for %q, want %q", c.value, c.column, sink, got, r.reasons(), c.want)
 			}
 			db.Exec("insert into t values (1) on conflict (id) do update set v = null")
-		}
-	}
-}
-
-func TestRoundingToAColumnsScaleIsLoggedOnce(t *testing.T) {
-	db := database(t, "create table t (price numeric(6,2), exact numeric(6,2))")
-	r := write(t, postgres.Writer{URL: db.URL, Table: "t"}, `{"price":1.005,"exact":1.5000}`, `{"price":2.001}`)
-	equal(t, db.Text("table t"), "1.01|1.50\n2.00|NULL")
-	equal(t, len(r.notes), 1)
-	says(t, r.notes[0], "column price", "rounds")
-}
-
-func TestRoundingIsSeenInAnySpelling(t *testing.T) {
-	db := database(t, "create table t (cents numeric(9,2), tens numeric(9,-1))")
-	for document, notes := range map[string]int{
-		`{"cents":1e-3}`: 1, `{"cents":1.234e2}`: 0, `{"cents":100e-4}`: 0, `{"tens":15}`: 1, `{"tens":-20}`: 0, `{"tens":0}`: 0,
-	} {
-		if r := write(t, postgres.Writer{URL: db.URL, Table: "t"}, document); len(r.notes) != notes {
-			t.Errorf("%s gave the notes %q", document, r.notes)
 		}
 	}
 }

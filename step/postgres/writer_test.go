@@ -56,6 +56,18 @@ func TestChunkOverTheSkipLimitWritesNothingAndCountsStayTrueAfterARestart(t *tes
 	equal(t, r.saved.Counts, step.Counts{Read: 10, Written: 7, Skipped: 3, WriteSkipped: 3, Commits: 2})
 }
 
+func TestManyBadRowsStayWithinTheServersCacheOfSubtransactions(t *testing.T) {
+	db := database(t, `create table t (id int primary key check (id % 4 <> 0),
+		boss int references t deferrable initially deferred)`)
+	documents := numbered(400, `{"id":%d,"boss":1}`)
+	documents[397] = `{"id":398,"boss":4}`
+	for _, mode := range []string{"insert", "upsert"} {
+		r := write(t, postgres.Writer{URL: db.URL, Table: "t", Mode: mode}, documents...)
+		equal(t, db.Text("select count(*), count(distinct xmin::text) <= 64 from t"), "299|t")
+		equal(t, r.saved.Counts.Skipped, 101)
+	}
+}
+
 func TestRowTooLargeToStoreIsBlamedAndNotItsNeighbour(t *testing.T) {
 	db := database(t, "create table t (id int, body text); alter table t alter body set storage plain")
 	r := write(t, postgres.Writer{URL: db.URL, Table: "t"}, `{"id":1}`, `{"id":2,"body":"`+strings.Repeat("x", 9000)+`"}`, `{"id":3}`)
