@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/batchd/batchd/internal/conceal"
 	"github.com/batchd/batchd/job"
 	"github.com/batchd/batchd/step"
 )
@@ -53,7 +54,7 @@ func (l Loader) read(path string) (job.Job, *findings) {
 }
 
 func (l Loader) decoder(path string) decoder {
-	return decoder{source: &source{path: path, loader: l, secrets: secrets{}}, findings: &findings{}}
+	return decoder{source: &source{path: path, loader: l, secrets: conceal.Secrets{}}, findings: &findings{}}
 }
 
 // Files returns the .yaml and .yml files directly in dir, in order of name. Hidden files are left out.

@@ -99,7 +99,10 @@ func (d decoder) byKind(n *node, v reflect.Value, f field) {
 
 func (d decoder) list(n *node, v reflect.Value, f field) {
 	if n.form == mappingForm {
-		d.failf(n.position, "%s must be a list, not a mapping: begin each entry with -", f.key)
+		if f.element {
+			f.key = "each entry of " + f.key
+		}
+		d.failf(n.position, "%s must be a list, not a mapping: begin each of its entries with -", f.key)
 		return
 	}
 	elements := n.elements()

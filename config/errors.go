@@ -64,9 +64,9 @@ func (d decoder) failf(at position, format string, args ...any) {
 	for i, arg := range args {
 		switch arg := arg.(type) {
 		case quoted:
-			args[i] = fmt.Sprintf("%.60q", d.secrets.conceal(string(arg)))
+			args[i] = fmt.Sprintf("%.60q", d.conceal(string(arg)))
 		case error:
-			args[i] = d.secrets.conceal(arg.Error())
+			args[i] = d.conceal(arg.Error())
 		}
 	}
 	d.faults = append(d.faults, d.errorAt(at, fmt.Sprintf(format, args...)))

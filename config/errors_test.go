@@ -43,8 +43,11 @@ var faults = []struct{ text, at, message string }{
 	{"steps: [{name: a, tasklet: probe, next: ends}]", "1:41", `(did you mean "end"?)`},
 	{"steps: [{name: a, tasklet: probe, next: {failed: end}}]", "1:42", `(did you mean "FAILED"?)`},
 	{"steps: [{name: a, tasklet: probe, partition: [x, x]}]", "1:46", "twice"},
+	{"steps: [{name: a, tasklet: probe, partition: ['nats://u:pw@h']}]", "1:46", "a password"},
+	{"steps: [{name: a, parallel: [{name: b, tasklet: probe}]}]", "1:30", "each entry of parallel must be a list"},
+	{"steps: [{name: a, tasklet: probe, timeout: '${params.t}'}]", "1:54", `parameter "t"`},
 	{"steps: [{name: a, tasklet: probe, partition: 4}]", "1:46", "must be a list"},
-	{"steps: [{name: a, tasklet: probe, outcome: DONE}]", "1:44", "quotes"},
+	{"steps: [{name: a, tasklet: probe, outcome: done}]", "1:44", "quotes"},
 	{"steps: [{name: load, tasklet: probe, if: steps.laod.read > 0}]", "1:48", `(did you mean "load"?)`},
 
 	{probing("txet: a"), "5:9", `unknown key "txet" in probe (did you mean "text"?)`},

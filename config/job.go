@@ -14,7 +14,7 @@ import (
 )
 
 type jobSpec struct {
-	Name        string                       `yaml:"name" default:"the file's name" doc:"Letters, digits, _ and -. History and positions are kept under this name."`
+	Name        string                       `yaml:"name" default:"the file's name" doc:"ASCII letters, digits, _ and -. History and positions are kept under this name."`
 	Description remark                       `yaml:"description" doc:"What the job is for."`
 	Params      later[map[string]paramSpec]  `yaml:"params" doc:"The parameters of a run, by name."`
 	Streams     later[map[string]streamSpec] `yaml:"streams" doc:"Streams to create if they are missing, by name. An existing stream is never changed."`

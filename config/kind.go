@@ -84,7 +84,7 @@ func Streams[Spec any](declare func(ctx context.Context, name string, spec Spec)
 func (l Loader) kinds(r role) []Kind {
 	all := slices.Concat(l.Kinds, []Kind{
 		Tasklet("set", setTasklet{}, "Stores values in the job's context, as a mapping of names to expressions."),
-		{role: taskletRole, name: "job", prototype: reflect.ValueOf(childSpec{}), doc: "Runs another job, and ends as that does, with its outcome."},
+		{role: taskletRole, name: "job", prototype: reflect.ValueOf(childSpec{}), doc: "Runs another job, and ends as that does, with its outcome. If the child has completed for the same identifying parameters, it does not run again. The step's retry covers only a full queue: the child's steps have their own. Results: run, outcome."},
 	})
 	return slices.DeleteFunc(all, func(k Kind) bool { return k.role != r })
 }

@@ -125,6 +125,37 @@ on_failure:
 	expect(t, "on_failure has the error", strings.Contains(r.probes[2].Text, "told to fail"), true)
 }
 
+func TestLimitsOfAStepMayDependOnTheRun(t *testing.T) {
+	r := newRig()
+	j := r.load(t, `
+params: {t: {type: duration, identifying: false}, again: {type: bool, identifying: false}}
+steps:
+  - name: both
+    parallel: [[{name: a, tasklet: {probe: {text: a}}, always_run: "${params.again}"}]]
+  - {name: unwanted, if: false, tasklet: probe, timeout: "${context.none}"}
+  - {name: slow, read: {range: {from: 1, to: 2}}, rate: "${params.again ? 0.001 : 0}", write: keep, timeout: "${params.t}"}
+  - {name: b, tasklet: {probe: {text: fail}}, start_limit: "${steps.slow.written - 1}"}
+`)
+	kit := batchtest.New(t)
+	for _, attempt := range []struct{ params, err, probes string }{
+		{"t=1ms again=true", "its timeout of 1ms", "a"},
+		{"t=1h again=false", "told to fail", "a fail"},
+		{"t=1h again=true", "its start_limit", "a fail a"},
+	} {
+		run := kit.Run(j, strings.Fields(attempt.params)...)
+		var probes []string
+		for _, p := range r.probes {
+			probes = append(probes, p.Text)
+		}
+		expect(t, run.Error+" mentions "+attempt.err, strings.Contains(run.Error, attempt.err), true)
+		expect(t, "probes", strings.Join(probes, " "), attempt.probes)
+	}
+}
+
+func TestOutcomeInCapitalsNeedsNoQuotes(t *testing.T) {
+	expect(t, "outcome", newRig().run(t, "steps: [{name: a, tasklet: probe, outcome: NO_FILES}]").Outcome, "NO_FILES")
+}
+
 func TestKindsOfOneNameAreToldApartByTheirKeys(t *testing.T) {
 	run := newRig().run(t, "steps: [{name: a, tasklet: {await: {file: f}}}, {name: b, tasklet: {await: {subject: s}}}]")
 	expect(t, "kinds", string(run.Step("a").Result["by"])+string(run.Step("b").Result["by"]), `"file""subject"`)

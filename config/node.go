@@ -113,7 +113,7 @@ var (
 func (e *expander) scalar(y *yaml.Node, n *node) {
 	n.text, n.commented = y.Value, y.LineComment != ""
 	n.plain, n.block = y.Style&^yaml.FlowStyle == 0, y.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
-	e.secrets.addPasswords(n.text)
+	e.secrets.AddPasswords(n.text)
 	switch {
 	case n.plain && inCurlyQuotes.MatchString(n.text):
 		e.failf(n.position, curlyQuotes)

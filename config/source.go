@@ -13,6 +13,8 @@ import (
 	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/batchd/batchd/internal/conceal"
 )
 
 // The limits of a job file. Those on values and text apply after aliases are expanded.
@@ -28,7 +30,7 @@ type source struct {
 	path    string
 	loader  Loader
 	lines   [][]rune
-	secrets secrets
+	secrets conceal.Secrets
 }
 
 // searched is how much of a line is looked at, so that long lines do not cost quadratic time.

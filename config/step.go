@@ -1,12 +1,12 @@
 package config
 
 import (
-	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
-	"github.com/batchd/batchd/internal/suggest"
 	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/item/eval"
 	"github.com/batchd/batchd/job"
@@ -14,50 +14,17 @@ import (
 )
 
 type stepSpec struct {
-	Name        string `yaml:"name" required:"true" doc:"Letters, digits and _, unique in the job."`
+	Name        string `yaml:"name" required:"true" doc:"ASCII letters, digits and _, unique in the job."`
 	Description remark `yaml:"description" doc:"What the step is for."`
 	workSpec
-	Parallel   [][]later[stepSpec] `yaml:"parallel" doc:"In place of other work: branches that run at once, each a list of steps. All are awaited."`
-	Partition  later[[]item.Value] `yaml:"partition" doc:"The step runs once for each value, as ${partition}, each with a checkpoint of its own."`
-	If         later[eval.Expr]    `yaml:"if" doc:"When false, the step is passed over."`
-	Outcome    later[eval.Expr]    `yaml:"outcome" default:"COMPLETED" doc:"The label that the step ends with after success. It finds the step's own counts and result in steps."`
-	Next       routes              `yaml:"next" default:"the following step" doc:"A target, or a mapping from outcome or glob to target. Exact beats glob, and a longer glob a shorter. Only FAILED matches a failure, which otherwise ends the run."`
-	Timeout    time.Duration       `yaml:"timeout" doc:"The longest that one start of the step may take."`
-	AlwaysRun  bool                `yaml:"always_run" doc:"Runs the step again on a restart, although it completed."`
-	StartLimit int                 `yaml:"start_limit" min:"1" doc:"The most starts of the step in one run."`
-}
-
-type routeSpec struct {
-	To      string `yaml:"to" short:"true" required:"true" doc:"A step of the same list, end, fail or stop. A restart after fail runs this step again, and after stop the following one."`
-	Outcome string `yaml:"outcome" doc:"With end, the outcome of the run, as plain text."`
-	Resume  string `yaml:"resume" doc:"With stop, the step that a restart goes on with."`
-}
-
-func (r routeSpec) Validate() error {
-	if r.Outcome != "" && r.To != step.End || r.Resume != "" && r.To != step.Stop {
-		return errors.New("outcome goes with the target end, and resume with stop")
-	}
-	return nil
-}
-
-// routes are the value of next.
-type routes []route
-
-type route struct {
-	routeSpec
-	pattern      string
-	at, targetAt position
-}
-
-func (rs *routes) decode(d decoder, n *node, f field) {
-	entries := n.entries
-	if n.form != mappingForm && d.isScalar(n, f) {
-		entries = []entry{{&node{position: n.position, text: "*"}, n}}
-	}
-	for _, e := range entries {
-		spec := later[routeSpec]{e.value, field{key: "next", at: e.key.position}}.get(d)
-		*rs = append(*rs, route{spec, e.key.text, e.key.position, e.value.position})
-	}
+	Parallel   [][]later[stepSpec]  `yaml:"parallel" doc:"In place of other work: branches that run at once, each a list of steps. All are awaited."`
+	Partition  later[[]item.Value]  `yaml:"partition" doc:"The step runs once for each value, as ${partition}, each with a checkpoint of its own."`
+	If         later[eval.Expr]     `yaml:"if" doc:"When false, the step is passed over."`
+	Outcome    later[eval.Expr]     `yaml:"outcome" default:"COMPLETED" doc:"The label that the step ends with after success. It finds the step's own counts and result in steps. A word in capitals needs no quotes."`
+	Next       routes               `yaml:"next" default:"the following step" doc:"A target, or a mapping from outcome or glob to target. Exact beats glob, and a longer glob a shorter. Only FAILED matches a failure, which otherwise ends the run."`
+	Timeout    later[time.Duration] `yaml:"timeout" doc:"The longest that one start of the step may take."`
+	AlwaysRun  later[bool]          `yaml:"always_run" doc:"Runs the step again on a restart, although it completed."`
+	StartLimit later[int]           `yaml:"start_limit" min:"1" doc:"The most starts of the step in one run."`
 }
 
 // An outlined is a step with all but its expressions and work, which may name steps that come after it.
@@ -138,11 +105,15 @@ func (b *builder) step(s outlined) step.Step {
 	for _, branch := range s.branches {
 		built.Parallel = append(built.Parallel, b.steps(branch))
 	}
-	built.Timeout, built.AlwaysRun, built.StartLimit = s.Timeout, s.AlwaysRun, s.StartLimit
+	// Until a run gives their values, the stand-ins say that the step may run again and has a start limit.
+	built = s.withLimits(d, built)
+	built.Tune = func(x *step.Execution, declared step.Step) (step.Step, error) {
+		return bind(d, x, func(d decoder) step.Step { return s.withLimits(d, declared) })
+	}
 	if condition := s.If.get(d); condition != "" {
 		built.If = condition.Test
 	}
-	if outcome := s.Outcome.get(d); outcome != "" {
+	if outcome := s.outcome(d); outcome != "" {
 		built.Outcome = func(x *step.Execution) (string, error) { return outcomeOf(outcome, x) }
 	}
 	if work.names.Partition {
@@ -151,6 +122,21 @@ func (b *builder) step(s outlined) step.Step {
 		built.Partition = func(x *step.Execution) ([]step.Partition, error) { return bind(d, x, partitions) }
 	}
 	return built
+}
+
+func (s stepSpec) withLimits(d decoder, built step.Step) step.Step {
+	built.Timeout, built.AlwaysRun, built.StartLimit = s.Timeout.get(d), s.AlwaysRun.get(d), s.StartLimit.get(d)
+	return built
+}
+
+// label matches a word that no variable is named like.
+var label = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
+
+func (s stepSpec) outcome(d decoder) eval.Expr {
+	if given := s.Outcome.node; given != nil && label.MatchString(given.text) {
+		return eval.Expr(strconv.Quote(given.text))
+	}
+	return s.Outcome.get(d)
 }
 
 // bind decodes part of a loaded file for one execution.
@@ -166,48 +152,4 @@ func outcomeOf(e eval.Expr, x *step.Execution) (string, error) {
 		return "", fmt.Errorf("it must be text, not %s", v.Kind())
 	}
 	return v.String(), err
-}
-
-// isLiteral reports whether a list is all the author's own, with nothing from a run in it.
-func isLiteral(n *node) bool {
-	var depends func(*node) bool
-	depends = func(n *node) bool {
-		return ofRun.MatchString(n.text) || slices.ContainsFunc(n.items, depends) ||
-			slices.ContainsFunc(n.entries, func(e entry) bool { return depends(e.value) })
-	}
-	return n.form == listForm && !depends(n)
-}
-
-func (d decoder) partitions(given later[[]item.Value], literal bool) (partitions []step.Partition) {
-	seen := map[string]bool{}
-	for _, v := range given.get(d) {
-		name := v.String()
-		if name == "" || seen[name] {
-			d.failf(given.position, "partition has the value %s twice, or an empty one", quoted(name))
-			break
-		}
-		seen[name] = true
-		partitions = append(partitions, step.Partition{Name: name, Value: v.AppendJSON(nil), Literal: literal})
-	}
-	return partitions
-}
-
-func (b *builder) next(s outlined, ownOutcomes bool, targets []string) map[string]step.Route {
-	if len(s.Next) == 0 {
-		return nil
-	}
-	next := map[string]step.Route{}
-	for _, r := range s.Next {
-		for _, target := range []string{r.To, r.Resume} {
-			if target != "" && !slices.Contains(targets, target) && !b.failed() {
-				b.failf(r.targetAt, "next: %s is not end, fail, stop or a step of the same list%s", quoted(target), suggest.Hint(target, targets))
-			}
-		}
-		near, ok := suggest.Nearest(r.pattern, []string{string(job.Completed), string(job.Failed)})
-		if ok && near != r.pattern && !ownOutcomes && len(s.branches) == 0 && word.FindString(r.pattern) == r.pattern {
-			b.failf(r.at, "next: this step never has the outcome %s (did you mean %q?)", quoted(r.pattern), near)
-		}
-		next[r.pattern] = step.Route{To: r.To, Outcome: r.Outcome, Resume: r.Resume}
-	}
-	return next
 }

@@ -28,7 +28,7 @@ func (d decoder) checkTemplate(n *node, use eval.Use) (known bool) {
 		d.failIn(n, err, "")
 		return false
 	}
-	d.secrets.addDerived(n.text, use)
+	d.addDerived(n.text, use)
 	return d.useEnv(n, t.Env()) && (!d.inRun || !ofRun.MatchString(n.text))
 }
 
@@ -39,7 +39,7 @@ func (d decoder) useEnv(n *node, variables []eval.EnvVar) (set bool) {
 	set = true
 	for _, variable := range variables {
 		value, ok := os.LookupEnv(variable.Name)
-		if d.secrets.addVariable(variable.Name, value); !ok && !variable.Optional {
+		if d.addVariable(variable.Name, value); !ok && !variable.Optional {
 			set = false
 			d.unset = append(d.unset, d.errorAt(d.inside(n, variable.Offset), "the environment variable "+variable.Name+" is not set"))
 		}
@@ -66,7 +66,7 @@ func (d decoder) render(n *node, use eval.Use) (text string, known bool) {
 	if err != nil {
 		d.failIn(n, err, "")
 	} else if d.x == nil {
-		d.secrets.addPasswords(text)
+		d.secrets.AddPasswords(text)
 	}
 	return text, err == nil
 }

@@ -115,7 +115,7 @@ func (w workSpec) build(d decoder) step.Step {
 	name, options := d.x.StepName, w.options(d)
 	switch settings := w.Tasklet.get(d).settings.(type) {
 	case childSpec:
-		return job.Child(name, settings.Name, func(*step.Execution) (map[string]string, error) { return settings.Params, nil })
+		return job.Child(name, settings.Name, func(*step.Execution) (map[string]string, error) { return settings.Params, nil }, options)
 	case step.Task:
 		return step.Transactional(name, settings, options)
 	case Caller:

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -196,8 +197,10 @@ func (a *attempt) finish(outcome string, cause error) error {
 	run.Interrupted = errors.Is(cause, errInterrupted)
 	if outcome == "" || cause != nil {
 		run.Outcome = string(run.Status)
+	} else {
+		run.OutcomeMask = a.secrets.maskOf(outcome)
 	}
-	ended := step.Event{Kind: step.RunEnded, Status: string(run.Status), Outcome: run.Outcome}
+	ended := step.Event{Kind: step.RunEnded, Status: string(run.Status), Outcome: cmp.Or(run.OutcomeMask, run.Outcome)}
 	if run.Status == Failed {
 		run.Error, ended.Err = a.secrets.message(cause), cause
 	}

@@ -100,3 +100,10 @@ func loopOverItems(ctx context.Context, open func(context.Context, *step.Executi
 	}
 	return err
 }
+
+func squareMultiplesOf3(_ context.Context, n int) (int, error) {
+	if n%3 != 0 {
+		return 0, step.ErrFilter
+	}
+	return n * n, nil
+}

@@ -27,8 +27,9 @@ const (
 )
 
 // Child returns a step that runs another job of the same runner, and ends as that does, with its outcome.
-// A restart resumes the same child run. params may be nil.
-func Child(name, job string, params func(*step.Execution) (map[string]string, error)) step.Step {
+// A restart resumes the same child run. params may be nil. Of options, Retry says how long to wait for
+// room in the child's queue; the child's steps wait out their own outages.
+func Child(name, job string, params func(*step.Execution) (map[string]string, error), options ...step.Options) step.Step {
 	s := step.Tasklet(name, func(ctx context.Context, x *step.Execution) (step.Repeat, error) {
 		r, _ := ctx.Value(runnerKey{}).(*Runner)
 		parents, _ := ctx.Value(parentsKey{}).([]string)
@@ -47,11 +48,14 @@ func Child(name, job string, params func(*step.Execution) (map[string]string, er
 		if err != nil && !errors.Is(err, ErrFinished) {
 			return step.Finished, err
 		}
+		if run.ID != id && run.Status == Completed && err != nil {
+			x.Notef("%s, so it did not run again: batchd start %s --again does that", run.summary(), job)
+		}
 		if run.ID != id && run.Status.Going() {
 			return step.Continuable, childRun.Set(x.Context, run.ID)
 		}
 		return step.Finished, r.awaitChild(ctx, x, run)
-	})
+	}, options...)
 	s.Outcome = ChildOutcome
 	return s
 }
@@ -73,6 +77,12 @@ func (r *Runner) startChild(ctx context.Context, x *step.Execution, job string, 
 			return Run{}, err
 		}
 	}
+	parent, err := r.loadRun(ctx, x.JobName, x.RunID)
+	if err != nil {
+		return Run{}, err
+	}
+	definition, _ := r.Job(x.JobName) // One that was removed meanwhile leaves the secrets in its parameters.
+	req.inherited = definition.secretsWith(parent.Params)
 	return r.Start(ctx, job, req)
 }
 
@@ -88,7 +98,11 @@ func (r *Runner) awaitChild(ctx context.Context, x *step.Execution, run Run) (er
 	}
 	switch run.Status {
 	case Completed:
-		return errors.Join(childRun.Set(x.Result, run.ID), childOutcome.Set(x.Result, run.Outcome))
+		record, err := r.loadRun(ctx, run.Job, run.ID) // It has the outcome as routes need it, with nothing concealed.
+		if errors.Is(err, ErrNotFound) {
+			record.Outcome, err = string(Completed), nil // It was pruned.
+		}
+		return errors.Join(err, childRun.Set(x.Result, run.ID), childOutcome.Set(x.Result, record.Outcome))
 	case Stopped:
 		return errStopped
 	}

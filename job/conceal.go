@@ -1,36 +1,39 @@
 package job
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/batchd/batchd/internal/conceal"
 	"github.com/batchd/batchd/step"
 )
 
-// minSecretBytes keeps values such as "1" or "eu" from being struck out of every message.
-const minSecretBytes = 4
+// Conceal returns text without the job's secrets.
+func (j Job) Conceal(text string) string { return newConcealer(j.Secrets).text(text) }
+
+// secretsWith adds to the job's secrets those in the parameters of a run: passwords, and what was a secret
+// to the job that passed it on.
+func (j Job) secretsWith(params storedParams) conceal.Secrets {
+	all := conceal.Secrets{}
+	for _, p := range params {
+		if all.AddPasswords(p.Text); p.Mask != "" {
+			all[p.Text] = p.Mask
+		}
+	}
+	maps.Copy(all, j.Secrets)
+	return all
+}
 
 // A concealer takes a job's secrets out of what is shown. The zero value takes nothing out.
 type concealer struct{ replacer *strings.Replacer }
 
-func newConcealer(secrets map[string]string) concealer {
-	var pairs []string
-	// Longest first, because one secret may hold another.
-	for _, secret := range slices.SortedFunc(maps.Keys(secrets), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }) {
-		if len(secret) >= minSecretBytes {
-			quoted := strconv.Quote(secret) // Errors often print values with %q.
-			pairs = append(pairs, secret, secrets[secret], quoted[1:len(quoted)-1], secrets[secret])
-		}
-	}
-	if pairs == nil {
+func newConcealer(secrets conceal.Secrets) concealer {
+	if len(secrets) == 0 {
 		return concealer{}
 	}
-	return concealer{strings.NewReplacer(pairs...)}
+	return concealer{secrets.Replacer()}
 }
 
 func (c concealer) text(text string) string {
@@ -38,6 +41,14 @@ func (c concealer) text(text string) string {
 		return text
 	}
 	return c.replacer.Replace(text)
+}
+
+// maskOf returns what is shown in place of a text that holds a secret, and otherwise "".
+func (c concealer) maskOf(text string) string {
+	if shown := c.text(text); shown != text {
+		return shown
+	}
+	return ""
 }
 
 func (c concealer) message(err error) string {

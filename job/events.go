@@ -19,7 +19,9 @@ func (w worker) dispatch(e step.Event) {
 		skipped.Err, skipped.Origin = w.secrets.error(skipped.Err), w.secrets.origin(skipped.Origin)
 		e.Skipped = &skipped
 	}
-	logEvent(&w.log, e)
+	if ending := e.Kind == step.RunEnded || e.Kind == step.StepEnded; !ending || !w.opts.QuietEndings {
+		logEvent(&w.log, e)
+	}
 	if w.opts.Hook != nil {
 		w.opts.Hook(e)
 	}

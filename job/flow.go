@@ -103,8 +103,10 @@ func routeFor(next map[string]step.Route, outcome string) (step.Route, bool) {
 // withoutSlashes lets the wildcards of path.Match match a slash, which is nothing special in an outcome.
 func withoutSlashes(text string) string { return strings.ReplaceAll(text, "/", "\x00") }
 
+// byPrecedence puts the longer glob first, and orders those of one length as Spring Batch does.
 func byPrecedence(a, b string) int {
-	return cmp.Or(len(b)-len(a), strings.Count(a, "*")-strings.Count(b, "*"), cmp.Compare(a, b))
+	starsA, starsB := strings.Count(a, "*"), strings.Count(b, "*")
+	return cmp.Or(len(b)-len(a), min(starsA, 1)-min(starsB, 1), starsB-starsA, strings.Count(a, "?")-strings.Count(b, "?"), cmp.Compare(a, b))
 }
 
 func (a *attempt) markStale(steps []step.Step) {

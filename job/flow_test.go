@@ -2,13 +2,16 @@ package job_test
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/batchd/batchd/batchtest"
 	"github.com/batchd/batchd/job"
+	"github.com/batchd/batchd/kv"
 	"github.com/batchd/batchd/step"
 )
 
@@ -201,6 +204,31 @@ func TestRestartResumesTheChildThatFailed(t *testing.T) {
 	mentions(t, r.run(j, job.Failed).Error, "step b: broken")
 	r.run(j, job.Completed)
 	equal(t, "steps", d.all(), "[a b b]")
+}
+
+func TestChildThatCompletedEarlierIsNoted(t *testing.T) {
+	r, d, notes := newRig(t), &diary{}, &diary{}
+	r.opts.Hook = func(e step.Event) { notes.add(e.Note) }
+	child := daily(d.step("a", 0))
+	child.Name = "child"
+	r.children = []job.Job{child}
+	j := jobOf(job.Child("call", "child", func(*step.Execution) (map[string]string, error) { return with("day=1").Params, nil }))
+	r.run(j, job.Completed)
+	equal(t, "notes of the first run", strings.Join(notes.all(), ""), "")
+	r.run(j, job.Completed)
+	equal(t, "steps", d.all(), "[a]")
+	mentions(t, strings.Join(notes.all(), ""), "did not run again")
+}
+
+func TestRetryOfAChildStepLimitsTheWaitForItsQueue(t *testing.T) {
+	r, child := newRig(t), job.Job{Name: "child", Steps: []step.Step{new(diary).step("a", 0)}}
+	j := jobOf(job.Child("call", "child", nil, step.Options{Retry: quickly(2)}))
+	full, err := json.Marshal(map[string]any{"job": "child", "tickets": slices.Repeat([]any{map[string]string{"identity": "other", "status": "STOPPED"}}, 1000)})
+	r.must(err)
+	_, err = r.store.Put(r.ctx, "ledger.child", full, kv.Any)
+	r.must(err)
+	r.children = []job.Job{child}
+	mentions(t, r.run(j, job.Failed).Error, "runs waiting: try again later (gave up after 2 tries")
 }
 
 func TestStoppingTheParentStopsTheChild(t *testing.T) {

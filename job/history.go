@@ -144,7 +144,7 @@ func (r *Runner) catchUpStep(ctx context.Context, run *runRecord, s *stepRecord)
 func (r *Runner) view(ctx context.Context, record runRecord, l *ledger) (Run, error) {
 	run := Run{
 		ID: record.ID, Job: record.Job, Kind: record.Kind, Params: record.Params.shown(), By: record.By, Attempts: record.Attempts,
-		Status: record.Status, Outcome: record.Outcome, Started: record.Started, Ended: record.Ended, Error: record.Error,
+		Status: record.Status, Outcome: cmp.Or(record.OutcomeMask, record.Outcome), Started: record.Started, Ended: record.Ended, Error: record.Error,
 		Steps: []StepRun{},
 	}
 	r.applyTicket(ctx, &run, record.Claim, l.ticket(record.ID))
@@ -206,7 +206,7 @@ func (r *Runner) applyShares(ctx context.Context, run runRecord, s *stepRecord) 
 
 func (r *Runner) viewStep(run Run, s *stepRecord) StepRun {
 	view := StepRun{
-		Name: s.Name, Status: s.Status, Outcome: s.Outcome, Counts: s.State.Counts, LastSequence: s.State.LastSequence,
+		Name: s.Name, Status: s.Status, Outcome: cmp.Or(s.OutcomeMask, s.Outcome), Counts: s.State.Counts, LastSequence: s.State.LastSequence,
 		Context: s.State.Context.shown(), Result: s.State.Result.shown(), Started: s.Started, Ended: s.Ended, Error: s.Error,
 	}
 	if s.Status.Going() && run.Status != Running {

@@ -70,7 +70,7 @@ func (l *ledger) holder(t *ticket) (*ticket, string) {
 }
 
 func (t *ticket) record(job string) runRecord {
-	return runRecord{ID: t.ID, Job: job, Kind: t.Kind, Identity: t.Identity, Params: t.Params, By: t.By, Status: Queued}
+	return runRecord{ID: t.ID, Job: job, Kind: t.Kind, Identity: t.Identity, Params: t.Params, By: t.By, Filter: t.Filter, Status: Queued}
 }
 
 // ticketFor returns the ticket with which a stored run goes on.

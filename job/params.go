@@ -37,7 +37,7 @@ type Param struct {
 // Validate reports a fault in the declaration.
 func (p Param) Validate() error {
 	if !stepName.MatchString(p.Name) {
-		return fmt.Errorf("parameter name %q must be letters, digits and _", p.Name)
+		return fmt.Errorf("parameter name %q must be ASCII letters, digits and _", p.Name)
 	}
 	var text string
 	if p.Default != nil {
@@ -66,8 +66,8 @@ func (p Param) parse(text string, now time.Time) (step.Param, error) {
 	return step.Param{Type: kind, Text: *canonical}, nil
 }
 
-// canonicalText gives all spellings of a value one text, so that they name the same run. The text is nil
-// if the value is not what is expected.
+// canonicalText gives all spellings of a value one text, but for the zeros that end a number. The text
+// is nil if the value is not what is expected.
 func canonicalText(kind step.ParamType, text string, now time.Time) (_ *string, expected string) {
 	valid := func(text string, ok bool) *string {
 		if !ok {
@@ -88,7 +88,6 @@ func canonicalText(kind step.ParamType, text string, now time.Time) (_ *string, 
 		if err != nil || n.Form != apd.Finite || max(n.Exponent, -n.Exponent) > maxParamBytes {
 			return nil, "a number"
 		}
-		n.Reduce(n)
 		return valid(n.Text('f'), true), "a number"
 	case step.BoolParam:
 		b, err := strconv.ParseBool(text)
@@ -155,7 +154,11 @@ func (j Job) identity(params step.Params) string {
 	var parts []string
 	for _, p := range j.Params {
 		if !p.NonIdentifying {
-			parts = append(parts, fmt.Sprintf("%s %s %q", p.Name, params[p.Name].Type, params[p.Name].Text))
+			value := params[p.Name]
+			if value.Type == step.NumberParam && strings.Contains(value.Text, ".") {
+				value.Text = strings.TrimSuffix(strings.TrimRight(value.Text, "0"), ".") // 1.10 and 1.1 name one run.
+			}
+			parts = append(parts, fmt.Sprintf("%s %s %q", p.Name, value.Type, value.Text))
 		}
 	}
 	if len(parts) == 0 {
@@ -177,13 +180,14 @@ type storedParam struct {
 }
 
 func (j Job) storeParams(params step.Params) storedParams {
-	stored, secrets := storedParams{}, newConcealer(j.Secrets)
+	stored := storedParams{}
 	for name, p := range params {
-		own := storedParam{Type: p.Type, Text: p.Text}
-		if shown := secrets.text(p.Text); shown != p.Text {
-			own.Mask = shown
-		}
-		stored[name] = own
+		stored[name] = storedParam{Type: p.Type, Text: p.Text}
+	}
+	secrets := newConcealer(j.secretsWith(stored))
+	for name, p := range stored {
+		p.Mask = secrets.maskOf(p.Text)
+		stored[name] = p
 	}
 	return stored
 }

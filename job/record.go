@@ -15,6 +15,8 @@ type runRecord struct {
 	Identity string       `json:"identity,omitempty"`
 	Params   storedParams `json:"params,omitempty"`
 	By       string       `json:"by,omitempty"`
+	// Filter selects the items of a replay.
+	Filter Filter `json:"filter,omitzero"`
 	// Claim is that of the last owner to write the record, and fences out earlier ones.
 	Claim    uint64        `json:"claim,omitempty"`
 	Status   Status        `json:"status"`
@@ -27,6 +29,8 @@ type runRecord struct {
 	Error    string        `json:"error,omitempty"`
 	// Interrupted says that a shutdown stopped the run, and not an operator or a route.
 	Interrupted bool `json:"interrupted,omitempty"`
+	// OutcomeMask is shown in place of an outcome that holds a secret.
+	OutcomeMask string `json:"outcome_mask,omitempty"`
 }
 
 type stepRecord struct {
@@ -36,6 +40,11 @@ type stepRecord struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 	Error   string    `json:"error,omitempty"`
+	// OutcomeMask is shown in place of an outcome that holds a secret.
+	OutcomeMask string `json:"outcome_mask,omitempty"`
+
+	// Site is where the step was last started, if the state is shared.
+	Site string `json:"site,omitempty"`
 
 	// Pass counts the starts from the beginning, and Starts also those that resumed.
 	Pass   int `json:"pass,omitempty"`
@@ -112,7 +121,14 @@ func (s *stepRecord) mayHaveCommitted() bool {
 func (s *stepRecord) settled() bool { return s != nil && s.Status.Finished() && !s.Stale }
 
 func (s *stepRecord) summary() step.Summary {
-	return step.Summary{Counts: s.State.Counts, Outcome: s.Outcome, Result: s.State.Result.Values, LastSequence: s.State.LastSequence}
+	summary := step.Summary{
+		Counts: s.State.Counts, Outcome: s.Outcome, Result: s.State.Result.Values, LastSequence: s.State.LastSequence,
+		Context: s.State.Context.Values, Site: s.Site,
+	}
+	for _, p := range s.Partitions {
+		summary.Partitions = append(summary.Partitions, p.summary())
+	}
+	return summary
 }
 
 // renew makes the record that of a new pass.

@@ -24,7 +24,8 @@ type replayed struct {
 
 // Replay starts a run that sends the selected items through their steps as those are defined now, with the
 // parameters of the runs that skipped them. Items that pass are resolved; the others get their new error.
-// A job has one replay at a time, so one that is unfinished is resumed in place of a new one.
+// A job has one replay at a time, so one that is unfinished is resumed if it has the same filter, and is
+// otherwise in the way.
 func (r *Runner) Replay(ctx context.Context, name string, filter Filter, by string) (Run, error) {
 	j, err := r.Job(name)
 	if err != nil {
@@ -32,6 +33,27 @@ func (r *Runner) Replay(ctx context.Context, name string, filter Filter, by stri
 	}
 	filter.Resolved = false
 	return r.enter(ctx, j, Request{}, ticket{Kind: ReplayKind, Identity: string(ReplayKind), Filter: filter, By: by})
+}
+
+// otherReplay refuses a replay while one of other items is unfinished, which would send what was not asked for.
+func (a *admission) otherReplay(ctx context.Context, last *ticket) error {
+	if a.wanted.Kind != ReplayKind || last == nil || last.Status.Finished() {
+		return nil
+	}
+	filter := last.Filter
+	if a.ledger.ticket(last.ID) == nil {
+		run, err := a.loadRun(ctx, a.job.Name, last.ID)
+		if err != nil {
+			return err
+		}
+		filter = run.Filter
+	}
+	if filter == a.wanted.Filter {
+		return nil
+	}
+	selection, _ := json.Marshal(filter) // Its fields cannot fail.
+	return refuse(ErrConflict, "replay %s of %s is %s, and has another selection of items, %s: "+
+		"finish it with that, or give it up with batchd abandon %[2]s --run %[1]s", last.ID, a.job.Name, last.Status, selection)
 }
 
 func replayPrefix(run *runRecord, s *stepRecord) string {
@@ -59,6 +81,7 @@ func (a *attempt) replay(ctx context.Context) error {
 		a.begin(rec.Name, false, true)
 		s, x, err := a.stepFor(ctx, rec.Replays)
 		if err == nil {
+			a.secrets = newConcealer(a.job.secretsWith(a.job.storeParams(x.Params)))
 			err = a.started(rec, func() {})
 		}
 		if err == nil {

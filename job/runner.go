@@ -25,6 +25,8 @@ type Options struct {
 	Namespace string
 	// Log gets a line for each run, step, outage and note.
 	Log *zerolog.Logger
+	// QuietEndings keeps the ends of runs and steps out of Log, for a caller that reports them itself.
+	QuietEndings bool
 	// Hook is told of every event, from many goroutines. A panic in it fails the step at hand.
 	Hook func(step.Event)
 	// Grace is how long the chunk in hand may take after a stop or a Close. The default is 20 s.

@@ -33,6 +33,17 @@ func TestIdentifyingParametersNameTheRun(t *testing.T) {
 	equal(t, "a new run, and the calls", []any{again.ID != other.ID, len(d.all())}, "[true 4]")
 }
 
+func TestNumberParameterKeepsItsDigitsAndNamesOneRun(t *testing.T) {
+	r, j := newRig(t), jobOf(new(diary).step("a", 0))
+	j.Params = []job.Param{{Name: "n", Type: step.NumberParam}}
+	equal(t, "parameter", string(r.run(j, job.Completed, "n=10.00").Params["n"]), "10.00")
+	for _, same := range []string{"n=10", "n=1e1", "n=10.0"} {
+		_, err := r.try(j, with(same))
+		refused(t, err, job.ErrFinished)
+	}
+	r.run(j, job.Completed, "n=1")
+}
+
 func TestWrongParametersAreRefused(t *testing.T) {
 	r, j := newRig(t), daily(new(diary).step("a", 0))
 	for want, req := range map[string]job.Request{"day is missing": with(), "not a whole number": with("day=x"), `mean "day"`: with("day=1", "dya=1")} {

@@ -184,3 +184,38 @@ func TestSecretsAreConcealedEverywhere(t *testing.T) {
 	r.replay(j, job.Filter{})
 	equal(t, "length of the file name that a replay sees", sink.Items(), []int{len(secret)})
 }
+
+func TestOutcomeThatHoldsASecretStillSteersTheFlow(t *testing.T) {
+	r, d := newRig(t), &diary{}
+	secrets := map[string]string{"FULL": "${env.MODE}"}
+	r.children = []job.Job{{Name: "child", Secrets: secrets, Steps: []step.Step{routed(d.step("inner", 0), "FULL", nil)}}}
+	call := job.Child("call", "child", nil)
+	call.Next = map[string]step.Route{"FULL": {To: "last"}}
+	j := jobOf(call, d.step("jumped", 0), routed(d.step("last", 1), "FULL", nil))
+	j.Secrets = secrets
+	r.run(j, job.Failed)
+	run := r.run(j, job.Completed)
+	equal(t, "steps", d.all(), "[inner last last]")
+	equal(t, "outcomes shown", []string{run.Outcome, run.Step("call").Outcome}, "[${env.MODE} ${env.MODE}]")
+}
+
+func TestSecretsInParametersAreConcealed(t *testing.T) {
+	r := newRig(t)
+	child := jobOf(partitioned(doing("use", func(_ context.Context, x *step.Execution) error {
+		return fmt.Errorf("cannot use %s or %s", x.Params["token"].Text, strings.TrimPrefix(x.Params["url"].Text, "nats://"))
+	}), "x"))
+	child.Name, child.Params = "child", []job.Param{{Name: "token"}, {Name: "url"}}
+	r.children = []job.Job{child}
+	j := jobOf(job.Child("call", "child", func(x *step.Execution) (map[string]string, error) {
+		return with("token=hunter1", "url="+x.Params["url"].Text).Params, nil
+	}))
+	j.Params, j.Secrets = []job.Param{{Name: "url"}}, map[string]string{"hunter1": "${env.TOKEN}"}
+	for range 2 {
+		run := r.run(j, job.Failed, "url=nats://app:hunter2@host")
+		mentions(t, run.Error, "cannot use ${env.TOKEN} or app:***@host")
+		shown, err := json.Marshal([]job.Run{run, r.status(child, "")})
+		if r.must(err); bytes.Contains(shown, []byte("hunter")) {
+			t.Errorf("a secret shows in %s", shown)
+		}
+	}
+}

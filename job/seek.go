@@ -11,56 +11,6 @@ import (
 	"github.com/batchd/batchd/step"
 )
 
-// A boundCursor is the cursor of one step or partition.
-type boundCursor struct {
-	step.Cursor
-	source step.Streaming
-	x      *step.Execution
-}
-
-// cursors returns those of a job's cursors that are known before the run starts. One that depends on an
-// earlier step's result is left out.
-func (r *Runner) cursors(j Job, run *runRecord) (cursors []boundCursor) {
-	for s := range j.allSteps() {
-		executions, _ := executionsOf(s, run.execution(j, r.opts.Namespace, s.Name))
-		for _, x := range executions {
-			bound, err := s.Bind(x)
-			if source, streams := bound.Streaming(); err == nil && streams && source.Cursor(x).Name != "" {
-				cursors = append(cursors, boundCursor{source.Cursor(x), source, x})
-			}
-		}
-	}
-	return cursors
-}
-
-// noteCursors sets the cursors that a ticket's run needs under a definition of its job.
-func (r *Runner) noteCursors(j Job, t *ticket) {
-	t.Cursors, t.Follows = nil, false
-	for _, c := range r.cursors(j, &runRecord{Params: t.Params}) {
-		t.Cursors, t.Follows = append(t.Cursors, c.Name), t.Follows || c.Follow
-	}
-}
-
-// executionsOf returns x, or a copy of it for each partition of the step.
-func executionsOf(s step.Step, x *step.Execution) (executions []*step.Execution, _ error) {
-	if s.Partition == nil {
-		return []*step.Execution{x}, nil
-	}
-	values, err := partitionsOf(s, x)
-	for _, value := range values {
-		own := *x
-		own.Partition = &value
-		executions = append(executions, &own)
-	}
-	return executions, err
-}
-
-// outline returns a run that is never stored, with as many parameters as are given or have defaults.
-func (r *Runner) outline(j Job, given map[string]string) *runRecord {
-	params, _ := j.resolve(given, time.Now())
-	return &runRecord{Job: j.Name, Params: j.storeParams(params), Identity: j.identity(params)}
-}
-
 // A Seek asks to move a stream step.
 type Seek struct {
 	// To is "first", "last", a sequence or a time.

@@ -102,7 +102,7 @@ func (r *Runner) onShelf(ctx context.Context, shelf string, filter Filter, after
 	if after != "" {
 		within.After = shelf + "." + after
 	}
-	return list[skippedRecord](ctx, r.store, within)
+	return decodeAll[skippedRecord](mayContain(r.store.List(ctx, within), filter.Match))
 }
 
 // itemID keeps what is no key, such as a wildcard, away from the store.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -182,13 +183,23 @@ func TestAbandonedReplayResolvesWhatItCommitted(t *testing.T) {
 	equal(t, "unresolved", dataOf(r.skipped(j, job.Filter{})), "[2 3]")
 }
 
+// twentyItems reads 1 to 20.
+type twentyItems struct{ countingReader }
+
+func (r *twentyItems) Read(ctx context.Context) (int, error) {
+	if r.n == 20 {
+		return 0, io.EOF
+	}
+	return r.countingReader.Read(ctx)
+}
+
 func TestWriterMayKeepTheSlicesThatItIsGiven(t *testing.T) {
 	var kept [][]int
 	sink := step.WriteFunc(func(_ context.Context, items []int) error { kept = append(kept, items); return nil })
 	source := step.OneByOne(func(context.Context, *step.Execution) (step.ItemReader[int], error) { return &twentyItems{}, nil })
-	options := step.Options{Size: 2, Skip: step.Skip{Limit: 1}}
+	options := step.Options{Size: 2}
 	newRig(t).run(jobOf(step.Copy("copy", source, sink, options), step.Chunk("process", source, rejecting(), sink, options)), job.Completed)
-	equal(t, "items", slices.Concat(kept...), slices.Repeat(slices.Delete(upTo(20), 2, 3), 2))
+	equal(t, "items", slices.Concat(kept...), slices.Repeat(upTo(20), 2))
 }
 
 func TestSkipsAreWarnedOfOnceAMinute(t *testing.T) {

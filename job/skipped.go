@@ -51,12 +51,15 @@ type Filter struct {
 	ID string `json:"id,omitempty"`
 	// Match is text that the item's error, position or bytes must contain.
 	Match string `json:"match,omitempty"`
+	// Pattern is what [SkippedItem.Pattern] must be.
+	Pattern string `json:"pattern,omitempty"`
 	// Resolved also lists the items that are resolved. They are never replayed.
 	Resolved bool `json:"resolved,omitempty"`
 }
 
 func (f Filter) matches(item SkippedItem) bool {
-	return strings.Contains(item.Error, f.Match) || strings.Contains(item.Origin.Where, f.Match) || bytes.Contains(item.Origin.Data, []byte(f.Match))
+	contains := strings.Contains(item.Error, f.Match) || strings.Contains(item.Origin.Where, f.Match) || bytes.Contains(item.Origin.Data, []byte(f.Match))
+	return contains && (f.Pattern == "" || f.Pattern == item.Pattern())
 }
 
 // The two shelves that a skipped item's key begins with.

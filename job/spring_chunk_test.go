@@ -78,7 +78,9 @@ type chunkLaunch struct {
 	sessions      int
 	processedIn   map[int]int
 	processCalls  int
+	// readOutage is the fault that a read has met, when the launch had written beforeOutage items.
 	readOutage    *springFault
+	beforeOutage  int
 	policySkipped bool
 }
 
@@ -169,6 +171,9 @@ func (r lockstepReader) Read(ctx context.Context, limit step.Limit) (b step.Batc
 			b.Bad = append(b.Bad, step.Skipped{Origin: step.Origin{Data: []byte(strconv.Itoa(next))}, Err: err})
 		default:
 			if step.ClassOf(err) == step.ClassOutage {
+				if r.readOutage == nil {
+					r.beforeOutage = len(r.sink.Items()) - r.outputAt
+				}
 				r.readOutage = r.dropped[next]
 			}
 			return b, err

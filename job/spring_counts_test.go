@@ -176,9 +176,8 @@ func (s *chunkSubject) checkReadOutage(w *springWorld, e springExpect, written [
 	}
 	if in5 {
 		expect(s.t, e, "status", job.Failed)
-		if want, ok := take[[]string](s.t, e, "written_items"); ok {
-			equal(s.t, "items before the outage", written[:min(len(want), len(written))], want)
-		}
+		expect(s.t, e, "written_items", written[:s.beforeOutage])
+		expect(s.t, e, "written", s.beforeOutage)
 	}
 	s.forgetCounts(e, "status", "exit_code", "written_items")
 	return true

@@ -206,6 +206,11 @@ func (b *flowBuilder) routes(j *springJob, node *springNode) map[string]step.Rou
 	if b.literal {
 		return next
 	}
+	for _, result := range node.Results {
+		if rule, ok := node.ruleFor(result); ok && result != "FAILED" {
+			next[result] = rule.route(j)
+		}
+	}
 	if _, ok := next["*"]; !ok {
 		// Spring completes a node that only deals with failure, but only if its builder has recorded it.
 		_, expected := node.ruleFor("COMPLETED")
@@ -241,12 +246,16 @@ func (r springRule) route(j *springJob) step.Route {
 	return step.Route{To: r.Action, Outcome: r.ExitCode}
 }
 
-// ruleFor returns the rule that Spring picks for an exit code.
-func (n *springNode) ruleFor(code string) (springRule, bool) {
-	rules := slices.DeleteFunc(slices.Clone(n.On), func(r springRule) bool {
+func (n *springNode) rulesMatching(code string) []springRule {
+	return slices.DeleteFunc(slices.Clone(n.On), func(r springRule) bool {
 		matches, _ := path.Match(r.glob(), code)
 		return !matches
 	})
+}
+
+// ruleFor returns the rule that Spring picks for an exit code.
+func (n *springNode) ruleFor(code string) (springRule, bool) {
+	rules := n.rulesMatching(code)
 	if len(rules) == 0 {
 		return springRule{}, false
 	}

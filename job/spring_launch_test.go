@@ -43,6 +43,10 @@ func (s *flowSubject) prepare(r *rig, index int) (job.Job, int) {
 
 func (s *flowSubject) check(w *springWorld, _ int, e springExpect) {
 	expect(s.t, e, "steps_run", s.ran)
+	if code, _ := peek[string](s.t, e, "exit_code"); code == "NOOP" && len(s.ran) == 0 {
+		differs(s.t, noNoop)
+		e["exit_code"] = json.RawMessage(`"COMPLETED"`)
+	}
 	if want, ok := take[[]string](s.t, e, "steps_run_unordered"); ok {
 		equal(s.t, "steps_run_unordered", sorted(s.ran), sorted(want))
 	}
@@ -113,7 +117,14 @@ func (s *flowSubject) checkLiteral(w *springWorld) {
 		return
 	}
 	s.parted = true
-	switch {
+	switch longer, outweighs := literal.longerGlob(run); {
+	case outweighs:
+		differs(s.t, longerGlobWins)
+		if ends, ok := map[string]job.Status{"end": job.Completed, "fail": job.Failed, "stop": job.Stopped, "stop_and_restart": job.Stopped}[longer.Action]; ok {
+			equal(s.t, "status by the longer glob", run.Status, ends)
+		} else {
+			equal(s.t, "the longer glob's target ran", run.Step(s.Job.stepName(longer.Target)).Name != "", true)
+		}
 	case literal.tookDefault && w.latest.Status == job.Failed:
 		differs(s.t, defaultRoute)
 		equal(s.t, "status by the default route", run.Status, job.Completed)
@@ -126,6 +137,20 @@ func (s *flowSubject) checkLiteral(w *springWorld) {
 	default:
 		s.t.Errorf("the rules as written give %s after %v, and spelled out %s after %v", run.Status, literal.ran, w.latest.Status, s.ran)
 	}
+}
+
+// longerGlob returns a rule that fits the outcome of a step, and is longer than the glob that Spring picks.
+func (s *flowSubject) longerGlob(run job.Run) (springRule, bool) {
+	for name, node := range s.Job.Nodes {
+		ended := run.Step(s.Job.stepName(name))
+		if picked, ok := node.ruleFor(ended.Outcome); ok && ended.Status == job.Completed && picked.Pattern != ended.Outcome {
+			longest := slices.MaxFunc(node.rulesMatching(ended.Outcome), func(a, b springRule) int { return len(a.glob()) - len(b.glob()) })
+			if len(longest.glob()) > len(picked.glob()) {
+				return longest, true
+			}
+		}
+	}
+	return springRule{}, false
 }
 
 func (s *flowSubject) failedUnderGlob(run job.Run) bool {

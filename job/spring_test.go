@@ -25,6 +25,8 @@ const (
 	readRetried     difference = "a read that meets an outage is retried from the checkpoint"
 	defaultRoute    difference = "an outcome with no matching rule takes the default"
 	onlyFailed      difference = "only FAILED itself matches a failure"
+	longerGlobWins  difference = "a longer glob beats a shorter"
+	noNoop          difference = "there is no outcome NOOP, and a job with no steps is refused"
 	failReruns      difference = "a restart after fail reruns the step that chose it"
 	alwaysRunsAgain difference = "a job with no identifying parameters can always run again"
 	noRecover       difference = "a crashed run needs no recover"
@@ -84,7 +86,13 @@ func expect[T any](t *testing.T, e springExpect, key string, got T) {
 }
 
 func TestSpringCases(t *testing.T) {
-	data, err := os.ReadFile(cmp.Or(os.Getenv("BATCHD_CASES"), "testdata/cases.json"))
+	playSpringCases(t, cmp.Or(os.Getenv("BATCHD_CASES"), "testdata/cases.json"))
+}
+
+func TestFurtherSpringCases(t *testing.T) { playSpringCases(t, "testdata/further-cases.json") }
+
+func playSpringCases(t *testing.T, path string) {
+	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -201,6 +209,11 @@ func (a springAction) anonymous() bool {
 }
 
 func playSpringCase(t *testing.T, c springCase) {
+	if c.Job != nil && len(c.Job.Nodes) == 0 {
+		differs(t, noNoop)
+		refused(t, newRig(t).open().Add(jobOf()), job.ErrInvalid)
+		return
+	}
 	w := newSpringWorld(t, c)
 	for index, action := range c.Runs {
 		e := maps.Clone(action.Expect)
@@ -239,7 +252,7 @@ func (w *springWorld) goesAheadUnlikeSpring(index int, rejected string) bool {
 		}
 	case action.Action == "start" && action.anonymous() && w.anonymous != "" && w.status(w.job, w.anonymous).Status.Finished():
 		differs(w.t, alwaysRunsAgain)
-		if rejected == "already_running" || rejected == "" && slices.Contains(w.c.HoldsIn, "6") {
+		if rejected == "already_running" || rejected == "not_restartable" && !w.job.NoRestart || rejected == "" && slices.Contains(w.c.HoldsIn, "6") {
 			w.t.Errorf("Spring 6 refuses a finished instance, but the case expects %q", rejected)
 		}
 		other := w.fork()

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/batchd/batchd/kv"
@@ -30,6 +31,8 @@ type Request struct {
 	// id is the one that a new run gets, so that a parent job finds its child again.
 	id      string
 	parents []string
+	// inherited are the secrets of the parent, which may be in the parameters.
+	inherited map[string]string
 }
 
 // A Firing is one act of a trigger. It never resumes a run that was stopped.
@@ -66,6 +69,8 @@ func (r *Runner) Start(ctx context.Context, name string, req Request) (Run, erro
 			return Run{}, err
 		}
 	}
+	j.Secrets = j.secretsWith(picked.Params)
+	maps.Copy(j.Secrets, req.inherited)
 	params, err := j.resolve(given, now)
 	if err != nil {
 		return Run{}, err
@@ -96,9 +101,7 @@ func (r *Runner) paramsOf(ctx context.Context, j Job, req Request) (runRecord, m
 			given[p.Name] = old.Text
 		}
 	}
-	for name, text := range req.Params {
-		given[name] = text
-	}
+	maps.Copy(given, req.Params)
 	return run, given, nil
 }
 
@@ -158,6 +161,9 @@ func (a *admission) decide(ctx context.Context) error {
 		a.ledger.Fired[f.Trigger] = f.Mark
 	}
 	last, err := a.predecessor(ctx)
+	if err == nil {
+		err = a.otherReplay(ctx, last)
+	}
 	if err != nil {
 		return err
 	}

@@ -107,8 +107,12 @@ func update[T any](ctx context.Context, store kv.Store, key string, change func(
 }
 
 func list[T any](ctx context.Context, store kv.Store, r kv.Range) iter.Seq2[stored[T], error] {
+	return decodeAll[T](store.List(ctx, r))
+}
+
+func decodeAll[T any](entries iter.Seq2[kv.Entry, error]) iter.Seq2[stored[T], error] {
 	return func(yield func(stored[T], error) bool) {
-		for entry, err := range store.List(ctx, r) {
+		for entry, err := range entries {
 			var s stored[T]
 			if err == nil {
 				s, err = decode[T](entry)

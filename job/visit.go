@@ -18,6 +18,8 @@ func (a *attempt) visit(ctx, following context.Context, s step.Step) (*stepRecor
 	rec, x := a.record.step(s.Name), a.execution(s.Name)
 	settled := rec.settled()
 	a.mu.Unlock()
+	// A step that is passed over may lack what its limits are made of.
+	s, untuned := tuned(s, x)
 	if settled && !runsAgain(s, rec) {
 		return rec, nil
 	}
@@ -26,6 +28,9 @@ func (a *attempt) visit(ctx, following context.Context, s step.Step) (*stepRecor
 		if err := step.Guard(func() (err error) { wanted, err = s.If(x); return err }); err != nil {
 			return nil, inStep(s.Name, fmt.Errorf("if: %w", err))
 		}
+	}
+	if wanted && untuned != nil {
+		return nil, inStep(s.Name, untuned)
 	}
 	if wanted && rec != nil && s.StartLimit > 0 && rec.Starts >= s.StartLimit {
 		return nil, inStep(s.Name, fmt.Errorf("it has been started %d times, which is its start_limit", rec.Starts))
@@ -45,6 +50,19 @@ func (a *attempt) visit(ctx, following context.Context, s step.Step) (*stepRecor
 	}
 	state, err := a.perform(ctx, following, s, x, rec)
 	return rec, a.conclude(s, rec, state, err)
+}
+
+// tuned returns the step as it is in x, or with an error as it was declared.
+func tuned(s step.Step, x *step.Execution) (step.Step, error) {
+	if s.Tune == nil {
+		return s, nil
+	}
+	var now step.Step
+	err := step.Guard(func() (err error) { now, err = s.Tune(x, s); return err })
+	if err == nil {
+		s.AlwaysRun, s.StartLimit, s.Timeout = now.AlwaysRun, now.StartLimit, now.Timeout
+	}
+	return s, err
 }
 
 // runsAgain reports whether a restart enters a settled step, for its own sake or for one in its branches.
@@ -72,7 +90,8 @@ func (a *attempt) begin(name string, fresh, wanted bool) *stepRecord {
 		rec.Status, rec.PassedOver = Completed, true
 		return rec
 	}
-	rec.Status, rec.Outcome, rec.Error, rec.Ended = Running, "", "", time.Time{}
+	rec.Status, rec.Outcome, rec.OutcomeMask, rec.Error, rec.Ended = Running, "", "", "", time.Time{}
+	rec.Site = a.site()
 	if rec.Starts++; rec.Started.IsZero() {
 		rec.Started = time.Now().UTC()
 	}
@@ -142,7 +161,7 @@ func (a *attempt) conclude(s step.Step, rec *stepRecord, state stepState, err er
 
 	a.mu.Lock()
 	rec.Status, rec.Ended, rec.Stale = statusOf(err), time.Now().UTC(), rerun
-	rec.Outcome = cmp.Or(a.secrets.text(outcome), string(rec.Status))
+	rec.Outcome, rec.OutcomeMask = cmp.Or(outcome, string(rec.Status)), a.secrets.maskOf(outcome)
 	if rec.Status == Failed {
 		rec.Error = a.secrets.message(err)
 	}
@@ -153,7 +172,7 @@ func (a *attempt) conclude(s step.Step, rec *stepRecord, state stepState, err er
 }
 
 func endOf(rec *stepRecord, err error) step.Event {
-	ended := step.Event{Kind: step.StepEnded, Step: rec.Name, Status: string(rec.Status), Outcome: rec.Outcome, Counts: rec.State.Counts}
+	ended := step.Event{Kind: step.StepEnded, Step: rec.Name, Status: string(rec.Status), Outcome: cmp.Or(rec.OutcomeMask, rec.Outcome), Counts: rec.State.Counts}
 	if rec.Status == Failed {
 		ended.Err = err
 	}

@@ -3,8 +3,6 @@ package job
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/batchd/batchd/kv"
 	"github.com/batchd/batchd/step"
@@ -22,11 +20,13 @@ type worker struct {
 }
 
 func (r *Runner) newWorker(j Job, record *runRecord, extraSkips int) worker {
-	return worker{Runner: r, job: j, record: record, secrets: newConcealer(j.Secrets), extraSkips: extraSkips}
+	return worker{Runner: r, job: j, record: record, secrets: newConcealer(j.secretsWith(record.Params)), extraSkips: extraSkips}
 }
 
 func (w worker) execution(stepName string) *step.Execution {
-	return w.record.execution(w.job, w.opts.Namespace, stepName)
+	x := w.record.execution(w.job, w.opts.Namespace, stepName)
+	x.Site = w.site()
+	return x
 }
 
 // checkpointName returns the key under which the store and the sinks keep a bound step's checkpoint.
@@ -115,41 +115,4 @@ func (s *stepStore) Save(ctx context.Context, cp step.Checkpoint) error {
 	}
 	s.revision = revision
 	return err
-}
-
-// checkCursor refuses a cursor that is another run's, and a new one that looks like an old one renamed.
-func (s *stepStore) checkCursor(ctx context.Context, found stored[checkpointRecord]) error {
-	if !found.exists() {
-		orphans, err := s.orphanedCursors(ctx, s.job)
-		if err != nil || len(orphans) == 0 {
-			return err
-		}
-		old := orphans[0].value.Step
-		return fmt.Errorf("it would read its stream from the start, while step %s, which is no longer in the job, has read some: "+
-			"if it was renamed, put the name back or set consumer to its old consumer; "+
-			"if this step is new, run batchd seek %s --step %s --to first", old, s.job.Name, s.x.StepName)
-	}
-	last := found.value
-	if last.Checkpoint.Run == "" || last.Checkpoint.Done {
-		return nil
-	}
-	if last.Checkpoint.Run == s.record.ID {
-		if _, defined := s.job.step(last.Step); defined && last.Step != s.x.StepName && last.Checkpoint.Serial > 0 {
-			return fmt.Errorf("consumer %s is in use by step %s: give each step its own", s.cursor, last.Step)
-		}
-		return nil
-	}
-	l, err := load[ledger](ctx, s.store, ledgerKey(last.Job))
-	if t := l.value.ticket(last.Checkpoint.Run); t != nil && t.Order != Abandoned {
-		return heldError(s.cursor, last.Job, t.ID)
-	}
-	return err
-}
-
-func (r *Runner) orphanedCursors(ctx context.Context, j Job) ([]stored[checkpointRecord], error) {
-	cursors, err := listAll[checkpointRecord](ctx, r.store, checkpointKey(r.cursorPrefix()))
-	return slices.DeleteFunc(cursors, func(c stored[checkpointRecord]) bool {
-		_, defined := j.step(c.value.Step)
-		return c.value.Job != j.Name || defined || c.value.Retired || c.value.Checkpoint.Serial == 0
-	}), err
 }

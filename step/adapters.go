@@ -12,16 +12,13 @@ import (
 
 // Range reads the integers from first to last, both included.
 func Range(first, last int) Source[int] {
-	return Indexed(max(last-first+1, 0), func(i int) int { return first + i })
+	return indexed[int]{count: max(last-first+1, 0), at: func(i int) int { return first + i }}
 }
 
-// List reads the given items.
+// List reads the given items, which must be the same on every attempt of a run.
 func List[T any](items ...T) Source[T] {
-	return Indexed(len(items), func(i int) T { return items[i] })
+	return indexed[T]{count: len(items), at: func(i int) T { return items[i] }}
 }
-
-// Indexed reads at(0) to at(count-1), which must be the same on every attempt of a run.
-func Indexed[T any](count int, at func(i int) T) Source[T] { return indexed[T]{count: count, at: at} }
 
 type indexed[T any] struct {
 	count, next int

@@ -28,6 +28,7 @@ type Params map[string]Param
 type Param struct {
 	Type ParamType
 	// Text is canonical: 2026-01-31 for a date, RFC 3339 in UTC for a time, 1h30m0s for a duration.
+	// A number keeps its digits.
 	Text string
 }
 

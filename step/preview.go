@@ -1,6 +1,7 @@
 package step
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -79,9 +80,11 @@ func (f *feed[I, O]) sample(ctx context.Context, b fetched[I]) []Sample {
 }
 
 func show[T any](item T) json.RawMessage {
-	data, err := json.Marshal(item)
-	if err != nil {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(item); err != nil {
 		return show(err.Error())
 	}
-	return data
+	return bytes.TrimSpace(text.Bytes())
 }

@@ -26,6 +26,9 @@ type Step struct {
 	StartLimit int
 	// Timeout is the longest that one start may take; 0 is no limit.
 	Timeout time.Duration
+	// Tune returns the step with the AlwaysRun, StartLimit and Timeout that it has in a run. It is called
+	// each time that the flow reaches the step.
+	Tune func(x *Execution, declared Step) (Step, error)
 	// Parallel is a list of branches, each a list of steps, in place of any work of the step's own.
 	Parallel [][]Step
 	// Partition makes the work run once for each value, each with a checkpoint of its own.

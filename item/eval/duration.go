@@ -2,11 +2,11 @@ package eval
 
 import (
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/apd/v3"
 
+	"github.com/batchd/batchd/internal/duration"
 	"github.com/batchd/batchd/item"
 )
 
@@ -24,42 +24,19 @@ func durationOf(v item.Value) time.Duration {
 
 func nanoseconds(v item.Value) item.Value { return item.Int(int64(durationOf(v))) }
 
-// asDuration reads Go's durations, with a leading number of days allowed: 90d, 1d12h.
 func asDuration(v item.Value) (item.Value, error) {
 	if isDuration(v) {
 		return v, nil
 	}
-	if d, ok := parseDuration(v.String()); ok && isText(v) {
+	if d, err := duration.Parse(v.String()); err == nil && isText(v) {
 		return item.Duration(d), nil
 	}
 	return v, refuse("%s is not a duration like 90s, 1h30m or 7d", v)
 }
 
-func parseDuration(text string) (time.Duration, bool) {
-	days, rest, hasDays := strings.Cut(text, "d")
-	if !hasDays {
-		d, err := time.ParseDuration(text)
-		return d, err == nil
-	}
-	count, err := item.Number(days)
-	if err != nil {
-		return 0, false
-	}
-	hours, err := multiplyNumbers(count, item.Int(24))
-	if err != nil {
-		return 0, false
-	}
-	sign := ""
-	if strings.HasPrefix(days, "-") {
-		sign = "-" // Kept apart, since -0 is 0.
-	}
-	d, err := time.ParseDuration(sign + strings.TrimPrefix(hours.String(), "-") + "h" + rest)
-	return d, err == nil
-}
-
 // onNanoseconds applies an operator to a duration's nanoseconds and a number, giving a duration.
-func onNanoseconds(op operator, duration, number item.Value) (item.Value, error) {
-	result, err := op(nanoseconds(duration), number)
+func onNanoseconds(op operator, length, number item.Value) (item.Value, error) {
+	result, err := op(nanoseconds(length), number)
 	if err == nil {
 		result, err = rounded(result, 0, apd.RoundHalfUp)
 	}
