@@ -72,7 +72,12 @@ func (c Command) Start(t testing.TB, args ...string) *Process {
 		_ = p.cmd.Wait() // ProcessState has the result.
 		close(p.exited)
 	}()
-	t.Cleanup(func() { p.Kill() })
+	t.Cleanup(func() {
+		// A binary built with GOFLAGS=-race cannot tell by its exit status once it is killed.
+		if p.Kill(); strings.Contains(p.Stderr(), "WARNING: DATA RACE") {
+			t.Errorf("%s has a data race:\n%s", p.cmd, p.Stderr())
+		}
+	})
 	return p
 }
 
