@@ -69,7 +69,7 @@ func TestHandledFailedOutcomeIsNotRunAgain(t *testing.T) {
 func TestAlwaysRunRunsOnEachRestart(t *testing.T) {
 	r, d := newRig(t), &diary{}
 	branch := []step.Step{d.step("once", 0), changed(d.step("inner", 0), alwaysRun)}
-	j := jobOf(changed(d.step("top", 0), alwaysRun), parallel("both", branch), d.step("last", 1))
+	j := jobOf(changed(d.step("top", 0), alwaysRun), parallel(branch), d.step("last", 1))
 	r.run(j, job.Failed)
 	r.run(j, job.Completed)
 	equal(t, "steps", d.all(), "[top once inner last top inner last]")
@@ -127,7 +127,7 @@ func tens(process func(context.Context, int) (int, error), sink step.Sink[int], 
 func TestBranchesAndPartitionsWriteOnceAcrossCrashes(t *testing.T) {
 	atEveryWrite(t, func(r *rig) (job.Job, func(job.Run)) {
 		sink := &batchtest.Sink[int]{}
-		j := jobOf(parallel("both",
+		j := jobOf(parallel(
 			[]step.Step{step.Copy("units", step.Range(1, 3), sink, step.Options{Size: 2})},
 			[]step.Step{partitioned(tens(rejecting(12, 22), sink, 1), "1", "2")}))
 		return j, func(run job.Run) {
@@ -140,7 +140,7 @@ func TestBranchesAndPartitionsWriteOnceAcrossCrashes(t *testing.T) {
 
 func TestRestartRunsOnlyTheBranchThatFailed(t *testing.T) {
 	r, d := newRig(t), &diary{}
-	j := jobOf(parallel("both", []step.Step{d.step("a", 1), d.step("b", 0)}, []step.Step{d.step("c", 0)}))
+	j := jobOf(parallel([]step.Step{d.step("a", 1), d.step("b", 0)}, []step.Step{d.step("c", 0)}))
 	equal(t, "error", r.run(j, job.Failed).Error, "step a: broken")
 	r.run(j, job.Completed)
 	equal(t, "steps", sorted(d.all()), "[a a b c]")
@@ -178,7 +178,7 @@ func TestStopReachesEveryPartition(t *testing.T) {
 func TestFailureStopsSiblingsThatFollow(t *testing.T) {
 	follower := step.Copy("follow", &queue{follow: true}, &batchtest.Sink[int]{}, step.Options{})
 	for _, s := range []step.Step{follower, partitioned(follower, "x", "y")} {
-		run := newRig(t).run(jobOf(parallel("both", []step.Step{s}, []step.Step{new(diary).step("a", 1)})), job.Failed)
+		run := newRig(t).run(jobOf(parallel([]step.Step{s}, []step.Step{new(diary).step("a", 1)})), job.Failed)
 		equal(t, "follower", run.Step("follow").Status, job.Stopped)
 	}
 }
@@ -276,7 +276,7 @@ func TestShutdownDoesNotSwallowOnFailure(t *testing.T) {
 
 func TestTimeoutFailsTheStep(t *testing.T) {
 	follower := step.Copy("a", &queue{follow: true}, &batchtest.Sink[int]{}, step.Options{})
-	for _, s := range []step.Step{newGate().step("a"), follower, partitioned(follower, "x"), parallel("both", []step.Step{follower})} {
+	for _, s := range []step.Step{newGate().step("a"), follower, partitioned(follower, "x"), parallel([]step.Step{follower})} {
 		s.Timeout = 5 * time.Millisecond
 		mentions(t, newRig(t).run(jobOf(s), job.Failed).Error, "timeout of 5ms")
 	}

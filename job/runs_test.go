@@ -257,8 +257,8 @@ func TestPruneKeepsWhatIsStillNeeded(t *testing.T) {
 	_, err := p.Dismiss(p.ctx, "test", job.Filter{})
 	p.must(err)
 	equal(t, "runs kept once the item is resolved", prune(), []string{newest.ID, unfinished.ID})
-	for entry := range r.store.List(r.ctx, kv.Range{Prefix: "resolved"}) {
-		t.Errorf("%s is left", entry.Key)
+	for entry, err := range r.store.List(r.ctx, kv.Range{Prefix: "resolved"}) {
+		t.Errorf("%s is left (%v)", entry.Key, err)
 	}
 	_, err = p.Start(p.ctx, "test", with("day=1"))
 	refused(t, err, job.ErrFinished)

@@ -57,8 +57,8 @@ func routed(s step.Step, outcome string, next map[string]string) step.Step {
 	return s
 }
 
-func parallel(name string, branches ...[]step.Step) step.Step {
-	return step.Step{Name: name, Parallel: branches}
+func parallel(branches ...[]step.Step) step.Step {
+	return step.Step{Name: "both", Parallel: branches}
 }
 
 func partitioned(s step.Step, names ...string) step.Step {
