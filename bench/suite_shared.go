@@ -35,7 +35,7 @@ func sharedState(l *lab) {
 // replicas times a run from its start request to the reply that it has ended.
 func replicas(l *lab) {
 	const partitions, chunk, latency = 6, 100, 50 * time.Millisecond
-	each := l.scaled(5000)
+	each := l.scaled(10_000)
 	b := l.startCluster()
 	b.newStream(jetstream.StreamConfig{Name: "ORDERS", Replicas: 3})
 	b.fill("ORDERS", numbered(partitions*each, orderMessage), func(id int) string { return fmt.Sprint("orders.", (id-1)%partitions) })

@@ -41,6 +41,8 @@ type journal struct {
 	discarded bool
 }
 
+var errLocked = errors.New("another process is writing this step's output")
+
 func openJournal(root, id string) (*journal, error) {
 	home := filepath.Join(root, manifestFolder, id)
 	if err := makeDurableFolder(home); err != nil {
@@ -50,7 +52,7 @@ func openJournal(root, id string) (*journal, error) {
 	if locked, err := owner.TryLock(); err != nil {
 		return nil, diskError(err)
 	} else if !locked {
-		return nil, fmt.Errorf("another process is writing this step's output in %s: stop it, or wait for it to end", root)
+		return nil, fmt.Errorf("%w in %s: stop it, or wait for it to end", errLocked, root)
 	}
 	turn, err := openFolderTurn(root, id)
 	if err != nil {

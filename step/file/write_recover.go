@@ -30,6 +30,9 @@ func openWriteSession(ctx context.Context, x *step.Execution, to *destination, s
 		s.keeper = &objectKeeper{store: store, path: to.full(to.home() + "/" + manifestName)}
 	} else {
 		journal, err := openJournal(to.root, to.id)
+		if errors.Is(err, errLocked) && x.Site != "" {
+			err = step.Outage(err) // A replica that froze and lost the step lets go when it wakes or dies.
+		}
 		if err != nil {
 			return nil, saved, err
 		}

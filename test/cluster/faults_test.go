@@ -93,15 +93,18 @@ func TestEveryMessageOnceAndInOrderThroughFaults(t *testing.T) {
 	}
 	s := storm{postgres: pgtest.Own(t), random: rand.New(rand.NewPCG(*seed, 0))}
 	s.load = startLoad(t, startServers(t, 3), s.postgres.Database(t), example(t, "job.yaml"), accounts, 50*time.Millisecond)
-	s.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 
 	s.awaitBalance()
-	for _, f := range faults {
-		began, rows := time.Now(), s.db.Text("select count(*) from events")
-		t.Logf("at %s rows: %s", rows, f.name)
-		f.strike(s)
-		s.awaitBalance()
-		t.Logf("  in balance again after %.1f s", time.Since(began).Seconds())
+	// The long form deals the faults again and again, so that they last as long as the load.
+	for again := true; again; again = *long && s.rows() < events {
+		s.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+		for _, f := range faults {
+			began := time.Now()
+			t.Logf("at %d rows: %s", s.rows(), f.name)
+			f.strike(s)
+			s.awaitBalance()
+			t.Logf("  in balance again after %.1f s", time.Since(began).Seconds())
+		}
 	}
 	t.Logf("seed %d: %d events", *seed, s.finish(events))
 	s.expectHashedPartitions()

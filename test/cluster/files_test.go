@@ -82,6 +82,26 @@ func TestLocalFilesGoOnElsewhereOnlyIfTheyAreThere(t *testing.T) {
 	}
 }
 
+func TestSuccessorWaitsForTheFilesOfAFrozenReplica(t *testing.T) {
+	t.Parallel()
+	const write = "file: {path: out/copy.jsonl}"
+	input := numberedLines(1000)
+	f := newFleet(t, startServers(t, 1), pgtest.DB{}, map[string]string{"copy.yaml": slowCopy(20, write), "in.jsonl": input})
+	f.start(0)
+	f.cmd.Run(t, "start", "copy").Expect(0)
+	f.awaitRun("copy", "to write", hasWritten)
+	f.replicas[0].Signal(syscall.SIGSTOP)
+	writeFiles(t, f.cmd.Dir, map[string]string{"copy.yaml": slowCopy(100_000, write)})
+	f.launch(1).Await("another process is writing")
+	f.replicas[0].Signal(syscall.SIGCONT)
+
+	run := f.awaitEnd("copy")
+	if output, err := os.ReadFile(filepath.Join(f.cmd.Dir, "out/copy.jsonl")); run.Status != job.Completed || string(output) != input {
+		t.Errorf("the run is %s (%s), with %d of %d bytes (%v)", run.Status, run.Error, len(output), len(input), err)
+	}
+	f.expectNoFailure()
+}
+
 // Each replica has room for one of the two partitions, and so writes one of the two files.
 func TestLaterStepNeedsTheLocalFilesOfEveryReplica(t *testing.T) {
 	t.Parallel()

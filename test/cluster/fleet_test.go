@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/batchd/batchd/internal/doctest"
 	"github.com/batchd/batchd/internal/pgtest"
 	"github.com/batchd/batchd/internal/proctest"
 	"github.com/batchd/batchd/internal/testenv"
@@ -50,6 +51,12 @@ func example(t *testing.T, name string) string {
 	text, err := os.ReadFile("../../examples/partitioned/" + name)
 	must(t, err)
 	return string(text)
+}
+
+func TestManualShowsTheExample(t *testing.T) {
+	if shown := doctest.Find(t, "docs/cluster.md", "Partition a stream", "yaml"); !strings.Contains(example(t, "job.yaml"), shown) {
+		t.Errorf("the example no longer has\n%s", shown)
+	}
 }
 
 // launch starts a replica and does not wait for it.

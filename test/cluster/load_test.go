@@ -93,6 +93,12 @@ func (l *load) publishRound(round int) (stored bool) {
 	return stored
 }
 
+func (l *load) rows() int {
+	rows, err := strconv.Atoi(l.db.Text("select count(*) from events"))
+	must(l.t, err)
+	return rows
+}
+
 // owners maps each partition to the replica of its latest commit.
 type owners map[string]int
 
