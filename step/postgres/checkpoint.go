@@ -65,7 +65,7 @@ func claim(ctx context.Context, c conn, x *step.Execution, saved *step.Checkpoin
 	hash.Write([]byte(l.table + l.key))
 	l.lock = [2]uint32{uint32(hash.Sum64() >> 33), uint32(hash.Sum64()) >> 1}
 	l.prelude = append(append([]string{"begin"}, l.settings...), l.takeLock(),
-		l.requireRow(fmt.Sprintf("select from %s where key = %s and session = %s", l.table, l.key, l.session)))
+		fmt.Sprintf("select %s from %s where key = %s and session <> %s", signalFenced.raise(), l.table, l.key, l.session))
 
 	kept, err := l.lockCheckpoint(ctx)
 	if err == nil {
@@ -114,12 +114,6 @@ func (l *ledger) findTable(ctx context.Context) error {
 
 func (l *ledger) takeLock() string {
 	return fmt.Sprintf("select pg_advisory_xact_lock(%d, %d)", l.lock[0], l.lock[1])
-}
-
-// requireRow returns a statement that fails, saying why, unless the query finds this owner's row.
-func (l *ledger) requireRow(query string) string {
-	return fmt.Sprintf("select case when exists (select from %s where key = %s) then %s else %s end where not exists (%s)",
-		l.table, l.key, signalFenced.raise(), signalCheckpointGone.raise(), query)
 }
 
 // lockRow starts a transaction that holds the lock, and returns the row's version and checkpoint.
@@ -199,8 +193,8 @@ func (l *ledger) commit(ctx context.Context, cp *step.Checkpoint, checks ...stri
 	if err != nil {
 		return err
 	}
-	save := fmt.Sprintf("with saved as (update %s set checkpoint = %s, updated_at = now() where key = %s and session = %s returning 1) %s",
-		l.table, quoteText(string(data)), l.key, l.session, l.requireRow("table saved"))
+	save := fmt.Sprintf(`with saved as (update %s set checkpoint = %s, updated_at = now() where key = %s and session = %s returning 1)
+		select %s where not exists (table saved)`, l.table, quoteText(string(data)), l.key, l.session, signalCheckpointGone.raise())
 	_, err = l.run(ctx, append(l.begin(checks...), save, "commit")...)
 	return blameNoItem(err)
 }

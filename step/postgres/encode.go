@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/batchd/batchd/item"
 	"github.com/batchd/batchd/item/eval"
@@ -47,6 +48,7 @@ type chunk struct {
 	refusals []refusal
 	// verified says that the chunk's errors do not come from an outdated view of the table.
 	verified bool
+	screened bool
 }
 
 type refusal struct {
@@ -68,6 +70,8 @@ type encoder struct {
 	*rules
 	matcher  *matcher
 	deleteIf *eval.Program
+	// screening is set by the writer while rows keep breaking a CHECK. Chunks then keep their grid.
+	screening atomic.Bool
 
 	records []record
 	values  []item.Value
@@ -101,7 +105,7 @@ func (e *encoder) encode(items []item.Item) *chunk {
 	if copyable {
 		c.copyData = newCopyData(&g, len(items))
 	}
-	if copyable && e.mode == modeInsert {
+	if copyable && e.mode == modeInsert && !e.screening.Load() {
 		e.spare, c.grid = g, nil
 	} else {
 		e.spare = grid{text: make([]byte, 0, len(g.text))}

@@ -15,6 +15,7 @@ import (
 const (
 	codeNotNullViolation = "23502"
 	codeUniqueViolation  = "23505"
+	codeCheckViolation   = "23514"
 	codeNoPrivilege      = "42501"
 	codeNoUniqueIndex    = "42P10"
 	codeLockNotAvailable = "55P03"

@@ -104,9 +104,16 @@ func (w *tableWriter) Encode(items []item.Item, _ []uint64) (step.Write, error) 
 
 // write blames nothing on an item or the job until it knows that the table is still as it was looked up.
 func (w *tableWriter) write(ctx context.Context, rows *chunk, from, to int) error {
+	screening := &w.encoder.screening
+	if screening.Load() && !rows.screened && rows.grid != nil && rows.copyData != nil && !w.inTransaction() {
+		rows.screened = true
+		screening.Store(w.screen(ctx, rows))
+	}
 	err := rows.firstRefusal(from, to)
 	if err == nil {
-		err = w.send(ctx, rows, from, to)
+		if err = w.send(ctx, rows, from, to); codeOf(err) == codeCheckViolation {
+			screening.Store(true)
+		}
 	}
 	if err == nil || rows.verified || step.ClassOf(err) == step.ClassOutage || ctx.Err() != nil {
 		return err

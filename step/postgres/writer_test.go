@@ -68,6 +68,34 @@ func TestManyBadRowsStayWithinTheServersCacheOfSubtransactions(t *testing.T) {
 	}
 }
 
+func TestRowsThatBreakACheckAreFoundAheadOfTheWrite(t *testing.T) {
+	db := database(t, "")
+	documents := numbered(200, `{"id":%d,"next":1}`)
+	for _, mode := range []string{"insert", "upsert"} {
+		db.Exec("drop table if exists t; create table t (n serial, id int primary key check (id % 10 <> 0), next int)")
+		sink := postgres.Writer{URL: db.URL, Table: "t", Mode: mode}
+		r := newRun(t).complete(load(sink, step.Options{Size: 20, Skip: skipAll.Skip}, parse(t, documents...)...))
+		// Rows that are sent twice leave gaps in n.
+		equal(t, db.Text("select count(*), max(n) filter (where id > 180) - min(n) filter (where id > 180) from t"), "180|17")
+		equal(t, string(r.skipped[19].Origin.Data), documents[199])
+		says(t, r.skipped[19].Err.Error(), "t_id_check")
+	}
+}
+
+func TestCheckThatDependsOnOtherRowsIsLeftToTheWrite(t *testing.T) {
+	db := database(t, `create table t (id int primary key, a int check (a is not null and a > 0));
+		create function follows(int) returns bool language sql as 'select $1 = 1 or exists (select from t where id = $1 - 1)';
+		alter table t add check (follows(id))`)
+	var documents []string
+	for _, id := range numbered(50, "%d") {
+		documents = append(documents, `{"id":`+id+`,"a":1}`, `{"id":`+id+`}`, `{"id":`+id+`,"a":0}`)
+	}
+	sink := postgres.Writer{URL: db.URL, Table: "t", Mode: "upsert"}
+	r := newRun(t).complete(load(sink, step.Options{Size: 15, Skip: skipAll.Skip}, parse(t, documents...)...))
+	equal(t, db.Text("select sum(a) from t"), "50")
+	equal(t, r.saved.Counts.Skipped, 50)
+}
+
 func TestRowTooLargeToStoreIsBlamedAndNotItsNeighbour(t *testing.T) {
 	db := database(t, "create table t (id int, body text); alter table t alter body set storage plain")
 	r := write(t, postgres.Writer{URL: db.URL, Table: "t"}, `{"id":1}`, `{"id":2,"body":"`+strings.Repeat("x", 9000)+`"}`, `{"id":3}`)
