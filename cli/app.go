@@ -35,6 +35,7 @@ type app struct {
 	nats   *stream.Client
 	loader config.Loader
 	goJobs []job.Job
+	lull   lull
 
 	// unlock is set while this process holds the data folder.
 	unlock func() error

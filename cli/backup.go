@@ -23,7 +23,8 @@ func (a *app) backupCommand() *cobra.Command {
 		Use:   "backup DIR",
 		Short: "Copy the data folder, also while it is served",
 		Long: `Copy the state, and the embedded server's streams and consumers, to a folder that does not exist yet.
-The copy opens as a data folder. A running service makes it on its own machine, and goes on meanwhile.`,
+The copy opens as a data folder. A running service makes it on its own machine. Its jobs wait
+while it is copied, so that they can resume from it exactly once; publishers go on.`,
 		Example:           a.examples("backup /backups/2026-03-31", "serve jobs/ --data /backups/2026-03-31"),
 		Args:              takes(1, 1),
 		ValidArgsFunction: completeFolder,
@@ -61,13 +62,16 @@ func (a *app) backup(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	return a.backupOf(store)(ctx, dir)
+	return a.backupOf(ctx, store)(ctx, dir)
 }
 
-// backupOf returns the function that copies the data folder that this process holds. The state goes first:
-// a checkpoint may be behind its stream, but never beyond its end.
-func (a *app) backupOf(store kv.Store) func(context.Context, string) error {
+// backupOf returns the function that copies the data folder that this process holds. The end of life cuts a
+// copy short, so that its lull does not hold up a shutdown.
+func (a *app) backupOf(life context.Context, store kv.Store) func(context.Context, string) error {
 	return func(ctx context.Context, dir string) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(life, cancel)()
 		switch {
 		case a.settings.shared():
 			return errSharedBackup
@@ -77,10 +81,12 @@ func (a *app) backupOf(store kv.Store) func(context.Context, string) error {
 			return fmt.Errorf("cannot back up to %s, which is in the data folder: name a new folder outside it", dir)
 		}
 		err := folder.Build(folder.Folder(dir), func(to folder.Folder) error {
-			if err := kv.Backup(store, to.State()); err != nil || !a.folder.HasStreams() {
-				return err
-			}
-			return a.copyStreams(ctx, to)
+			return a.lull.during(func() error {
+				if err := kv.Backup(store, to.State()); err != nil || !a.folder.HasStreams() {
+					return err
+				}
+				return a.copyStreams(ctx, to)
+			})
 		})
 		if err != nil {
 			return fmt.Errorf("cannot back up: %w", err)

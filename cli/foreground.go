@@ -6,8 +6,6 @@ import (
 	"errors"
 	"os"
 
-	"github.com/rs/zerolog"
-
 	"github.com/batchd/batchd/daemon/control"
 	"github.com/batchd/batchd/job"
 	"github.com/batchd/batchd/step"
@@ -15,17 +13,20 @@ import (
 	"github.com/batchd/batchd/stream/embedded"
 )
 
-// foreground runs the first of jobs in this process, from start until its attempt ends, and reports it.
-// The end of ctx interrupts the run as a shutdown does, so that it resumes at the next start.
-func (a *app) foreground(ctx context.Context, command string, jobs []job.Job, start func(*job.Runner) (job.Run, error)) error {
+// foreground runs the first of jobs, which ref names, in this process from start until its attempt ends, and
+// reports it. The end of ctx interrupts the run as a shutdown does, so that it resumes at the next start.
+func (a *app) foreground(ctx context.Context, command, ref string, jobs []job.Job, start func(*job.Runner) (job.Run, error)) error {
 	store, err := a.holdState(ctx, command, patience)
 	if err != nil {
 		return err
 	}
+	if isFile(ref) {
+		a.noteHome(ref)
+	}
 	progress := a.screen.Progress(jobs[0].Name)
 	defer progress.Close()
 	opts := a.runnerOptions()
-	opts.Hook = func(e step.Event) {
+	opts.Hook = a.lull.before(func(e step.Event) {
 		progress.Observe(e)
 		if panicked, ok := errors.AsType[*step.PanicError](e.Err); ok && e.Kind == step.StepEnded {
 			a.screen.Note("%s", panicked.Stack)
@@ -33,17 +34,15 @@ func (a *app) foreground(ctx context.Context, command string, jobs []job.Job, st
 		if a.opts.Hook != nil {
 			a.opts.Hook(e)
 		}
-	}
-	if a.settings.logLevel.value == "" {
-		opts.Log = new(a.log.Hook(zerolog.HookFunc(withoutEndings)))
-	}
+	})
+	opts.QuietEndings = a.settings.logLevel.value == ""
 	service := &onlooker{busy: a.heldError(&holder{PID: os.Getpid(), Command: command})}
 	a.answerOnceStarted(command, service)
-	runner, err := a.newRunner(ctx, store, opts, jobs...)
+	runner, err := a.newRunner(ctx, a.lull.over(store), opts, jobs...)
 	if err != nil {
 		return err
 	}
-	service.Local = control.Local{Runner: runner, BackupTo: a.backupOf(store)}
+	service.Local = control.Local{Runner: runner, BackupTo: a.backupOf(ctx, store)}
 	if !a.settings.shared() {
 		a.onKnock(func() {
 			if _, err := a.embedded(); err != nil {
@@ -61,13 +60,6 @@ func (a *app) foreground(ctx context.Context, command string, jobs []job.Job, st
 		run, err = runner.Wait(context.WithoutCancel(ctx), run.Job, run.ID)
 	}
 	return a.reportEnd(run, err, progress.Close())
-}
-
-// withoutEndings drops from the log what the step lines and the command's last line say.
-func withoutEndings(e *zerolog.Event, _ zerolog.Level, message string) {
-	if message == "run ended" || message == "step ended" {
-		e.Discard()
-	}
 }
 
 // answerOnceStarted lets other commands publish, look and stop once the embedded server has started. The
@@ -132,8 +124,8 @@ func (a *app) reportEnd(run job.Run, err error, stepsShown bool) error {
 			a.screen.Note("%s", s)
 		}
 	}
-	if run.Kind == job.ReplayKind && run.Status == job.Completed && len(run.Steps) == 0 {
-		a.screen.Note("there were no skipped items to replay")
+	if run.Kind == job.ReplayKind && run.Status == job.Completed {
+		a.noteReplayed(run)
 	}
 	if a.settings.json {
 		if err := a.screen.JSON(run); err != nil {

@@ -24,7 +24,7 @@ func (a *app) jobsCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return showList(a, jobs, a.none("jobs", service), "JOB STATUS STARTED LAG TRIGGERS NEXT PROBLEM", jobRow)
+				return showList(a, jobs, a.none("jobs", service), "JOB STATUS STARTED LAG TRIGGERS NEXT PROBLEM DESCRIPTION", jobRow)
 			})
 		},
 	}
@@ -33,7 +33,7 @@ func (a *app) jobsCommand() *cobra.Command {
 func jobRow(j control.JobInfo) []string {
 	return []string{
 		j.Name, cmp.Or(string(j.Status), "-"), display.Time(j.Started), number(j.Lag), strings.Join(j.Triggers, ", "),
-		display.Time(j.Next), display.Shorten(cmp.Or(j.Problem, j.Retrying, j.Error), widestCell),
+		display.Time(j.Next), display.Shorten(cmp.Or(j.Problem, j.Retrying, j.Error), widestCell), display.Shorten(j.Description, widestCell),
 	}
 }
 

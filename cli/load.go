@@ -62,6 +62,12 @@ func (a *app) goJob(name string) (job.Job, error) {
 
 // loadAlone is load for a command that has found no service to ask.
 func (a *app) loadAlone(ref string) ([]job.Job, error) {
+	if !isFile(ref) && !slices.ContainsFunc(a.goJobs, named(ref)) {
+		if path := a.findFile(ref); path != "" {
+			a.screen.Note("using %s", path)
+			ref = path
+		}
+	}
 	jobs, err := a.load(ref)
 	if err != nil && !isFile(ref) {
 		return nil, fmt.Errorf("no service was found, and %w", err)

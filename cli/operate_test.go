@@ -54,10 +54,21 @@ func TestLookersWaitForEachOther(t *testing.T) {
 	}
 }
 
-func TestStartWithoutAServiceNeedsAFile(t *testing.T) {
+func TestStartWithoutAServiceNeedsAFileAtFirst(t *testing.T) {
 	s := newShell(t)
 	s.exits(cli.ExitWrongCall, "start", "squares").says("no service was found", "squares.yaml")
 	s.ok("start", s.write("squares.yaml", squaresJob)).says("runs in the foreground", "[square] COMPLETED")
+}
+
+func TestWithoutAServiceANameMeansTheFileThatWasLastRunOrServed(t *testing.T) {
+	s := newShell(t)
+	served, run := s.write("jobs/squares.yaml", squaresJob), s.write("other/file.yaml", "name: squares"+squaresJob)
+	s.serve().stop()
+	s.ok("start", "squares").says("using "+served, "[square] COMPLETED")
+	s.ok("run", run)
+	s.ok("replay", "squares").says("using "+run, "no skipped items")
+	s.write("other/file.yaml", "name: renamed"+squaresJob)
+	s.ok("start", "squares").says("using " + served)
 }
 
 func TestStopAndAbandonInAService(t *testing.T) {

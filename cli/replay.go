@@ -18,7 +18,7 @@ func (a *app) replayCommand() *cobra.Command {
 		Long: `Send skipped items through their step as it is defined today, and wait for that. Those that
 pass are resolved, and the others keep their place with the new error.
 
-With no service, JOB must be a job file, and the replay runs in the foreground.`,
+With no service, the replay runs in the foreground.`,
 		Example:           a.examples("replay orders --dry-run", `replay orders --match "not an integer"`, "replay orders --dismiss --id ID"),
 		Args:              takes(1, 1),
 		ValidArgsFunction: a.completeJob,
@@ -58,9 +58,22 @@ func (a *app) replay(ctx context.Context, ref, name string, req control.ReplayRe
 	if err != nil {
 		return err
 	}
-	return a.foreground(ctx, "replay", jobs, func(runner *job.Runner) (job.Run, error) {
-		return runner.Replay(ctx, name, req.Filter, req.By)
+	return a.foreground(ctx, "replay", ref, jobs, func(runner *job.Runner) (job.Run, error) {
+		reply, err := control.Local{Runner: runner}.Replay(ctx, name, req)
+		if err != nil {
+			return job.Run{}, err
+		}
+		return *reply.Run, nil
 	})
+}
+
+// noteReplayed says what a completed replay's step lines do not.
+func (a *app) noteReplayed(run job.Run) {
+	if again := totalOf(run).Skipped; again > 0 {
+		a.screen.Note("%s failed again: see %s skipped %s", plural(int(again), "item"), a.opts.Name, run.Job)
+	} else if len(run.Steps) == 0 {
+		a.screen.Note("there were no skipped items to replay")
+	}
 }
 
 // replayNothing is a dry run or a dismissal, neither of which makes a run.

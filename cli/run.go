@@ -28,7 +28,7 @@ the chunk in hand. Child jobs are loaded from the file's folder.`,
 			if err != nil {
 				return err
 			}
-			return a.run(cmd.Context(), "run", jobs, req)
+			return a.run(cmd.Context(), "run", args[0], jobs, req)
 		},
 	}
 	a.addStartFlags(cmd, &req)
@@ -42,9 +42,9 @@ func (a *app) addStartFlags(cmd *cobra.Command, req *job.Request) {
 	a.settings.addRunnerFlags(cmd)
 }
 
-func (a *app) run(ctx context.Context, command string, jobs []job.Job, req job.Request) error {
+func (a *app) run(ctx context.Context, command, ref string, jobs []job.Job, req job.Request) error {
 	req.By = "batchd " + command
-	return a.foreground(ctx, command, jobs, func(runner *job.Runner) (job.Run, error) {
+	return a.foreground(ctx, command, ref, jobs, func(runner *job.Runner) (job.Run, error) {
 		return runner.Start(ctx, jobs[0].Name, req)
 	})
 }

@@ -63,12 +63,15 @@ func newestRuns(ctx context.Context, service control.Service, name string, limit
 	return runs[:min(len(runs), limit)], more || len(runs) > limit, nil
 }
 
-func runRow(run job.Run) []string {
-	var total step.Counts
+func totalOf(run job.Run) (total step.Counts) {
 	for _, s := range run.Steps {
 		total = total.Plus(s.Counts)
 	}
-	name := run.Job
+	return total
+}
+
+func runRow(run job.Run) []string {
+	name, total := run.Job, totalOf(run)
 	if run.Kind != "" {
 		name += " (" + string(run.Kind) + ")"
 	}

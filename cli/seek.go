@@ -14,8 +14,7 @@ func (a *app) seekCommand() *cobra.Command {
 		Short: "Move a stream step that is not running",
 		Long: `Move a stream step that is not running. The move is recorded in the history, and earlier output stays.
 
-Parameters are needed only if the step's subject or consumer depends on them.
-With no service, JOB must be a job file.`,
+Parameters are needed only if the step's subject or consumer depends on them.`,
 		Example:           a.examples("seek orders --to 4012", "seek orders --step load --to 2026-03-31T09:00:00Z"),
 		Args:              takes(1, -1),
 		ValidArgsFunction: a.completeJob,

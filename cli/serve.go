@@ -12,6 +12,7 @@ import (
 
 	"github.com/batchd/batchd/daemon"
 	"github.com/batchd/batchd/job"
+	"github.com/batchd/batchd/kv"
 	"github.com/batchd/batchd/stream/embedded"
 )
 
@@ -63,11 +64,17 @@ func (a *app) serve(ctx context.Context, opts daemon.Options) (err error) {
 	a.setLogLevel("info")
 	reload, stop := hangups()
 	defer stop()
-	if opts.Store, err = a.holdState(ctx, "serve", -1); err != nil {
+	open := func(ctx context.Context) (kv.Store, error) { return a.holdState(ctx, "serve", -1) }
+	if a.settings.shared() {
+		opts.OpenStore = open
+	} else if opts.Store, err = open(ctx); err != nil {
 		if ctx.Err() != nil {
 			err = nil // A service that is told to end before it has begun has not failed.
 		}
 		return err
+	}
+	if opts.Dir != "" {
+		a.noteHome(opts.Dir)
 	}
 	reachable := a.settings.server
 	if reachable.URL == "" {
@@ -85,7 +92,10 @@ func (a *app) serve(ctx context.Context, opts daemon.Options) (err error) {
 		opts.HTTP, opts.Token = a.settings.http, a.settings.httpToken
 	}
 	opts.NATS, opts.Runner, opts.Load, opts.Jobs = a.nats, a.runnerOptions(), a.loader.Load, a.goJobs
-	opts.Reload, opts.Version, opts.Backup = reload, a.build().Version, a.backupOf(opts.Store)
+	opts.Reload, opts.Version, opts.Backup = reload, a.build().Version, a.backupOf(ctx, opts.Store)
+	if !a.settings.shared() {
+		opts.Store, opts.Runner.Hook = a.lull.over(opts.Store), a.lull.before(opts.Runner.Hook)
+	}
 	opts.Ready = func() {
 		if a.settings.shared() {
 			return

@@ -46,6 +46,7 @@ func addFilterFlags(cmd *cobra.Command, filter *job.Filter) {
 	cmd.Flags().StringVar(&filter.Step, "step", "", "only the items of the step with this `name`")
 	cmd.Flags().StringVar(&filter.Run, "run", "", "only the items of the run with this `ID`")
 	cmd.Flags().StringVar(&filter.Match, "match", "", "only the items with this `text` in their error, position or bytes")
+	cmd.Flags().StringVar(&filter.Pattern, "pattern", "", "only the items whose error is this `text`, with … for each number and quoted value")
 	cmd.Flags().StringVar(&filter.ID, "id", "", "only the item with this `ID`")
 }
 

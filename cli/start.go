@@ -19,7 +19,7 @@ func (a *app) startCommand() *cobra.Command {
 		Short: "Start or resume a run in the service",
 		Long: `Start a run in the service, or resume the unfinished one with the same identifying parameters.
 
-With no service, JOB must be a job file, and runs in the foreground.`,
+With no service, the job runs in the foreground.`,
 		Example:           a.examples("start orders", "start report day=2026-03-31 --wait", "start load --skip 10"),
 		Args:              takes(1, -1),
 		ValidArgsFunction: a.completeJob,
@@ -58,7 +58,7 @@ func (a *app) start(ctx context.Context, ref string, req job.Request, wait bool)
 	if err != nil {
 		return err
 	}
-	return a.run(ctx, "start", jobs, req)
+	return a.run(ctx, "start", ref, jobs, req)
 }
 
 // loadForeground is loadAlone for a job that is now to run in this process, and says so.

@@ -53,6 +53,8 @@ func (a *app) showRun(run job.Run) error {
 // stepDetail is the one thing most worth knowing about a step beyond its counts.
 func stepDetail(s job.StepRun) string {
 	switch {
+	case s.Retrying != "" && s.Lag > 0:
+		return "lag " + number(s.Lag) + "  retrying: " + s.Retrying
 	case s.Retrying != "":
 		return "retrying: " + s.Retrying
 	case s.Lag > 0:

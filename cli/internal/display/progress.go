@@ -39,7 +39,7 @@ type meterID struct{ run, step string }
 func (s *Screen) Progress(job string) *Progress {
 	p := &Progress{screen: s, job: job, meters: map[meterID]*meter{}}
 	if s.err.terminal {
-		p.bars = mpb.New(mpb.WithOutput(s.err.to))
+		p.bars = s.err.newBars()
 		s.out.share(p.bars)
 		s.err.share(p.bars)
 	}

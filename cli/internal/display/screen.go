@@ -70,6 +70,14 @@ func (o *output) writeRaw(data []byte) (int, error) {
 	return n, err
 }
 
+// newBars assumes a width for a terminal that tells none, as in a container, where mpb would draw nothing.
+func (o *output) newBars() *mpb.Progress {
+	if width, _, _ := term.GetSize(int(o.to.(*os.File).Fd())); width == 0 {
+		return mpb.New(mpb.WithOutput(struct{ io.Writer }{o.to}), mpb.ForceTTY(), mpb.WithWidth(80))
+	}
+	return mpb.New(mpb.WithOutput(o.to))
+}
+
 // share sends what is meant for a terminal above bars, or with nil straight to it again.
 func (o *output) share(bars *mpb.Progress) {
 	if o.terminal {
@@ -123,9 +131,11 @@ func (s *Screen) Table(header string, rows [][]string) {
 		fmt.Fprintln(table)
 	}
 	_ = table.Flush() // A buffer takes it all.
-	for line := range strings.Lines(text.String()) {
-		fmt.Fprintln(s.Out, strings.TrimRight(line, " \n"))
+	var trimmed []byte
+	for line := range bytes.Lines(text.Bytes()) {
+		trimmed = append(append(trimmed, bytes.TrimRight(line, " \n")...), '\n')
 	}
+	_, _ = s.Out.Write(trimmed) // Failure tells of an error.
 }
 
 // Logger returns a log on standard error: readable on a terminal, and JSON otherwise.

@@ -10,13 +10,16 @@ import (
 // Text returns text with its control characters written out, but for line ends and tabs.
 func Text(text string) string { return escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
 
+var oneLine = strings.NewReplacer("\n", `\n`, "\r", `\r`, "\t", `\t`)
+
 // Line returns text as one line, with all its control characters written out.
-func Line(text string) string {
-	return escape(strings.NewReplacer("\n", `\n`, "\r", `\r`, "\t", `\t`).Replace(text), "")
-}
+func Line(text string) string { return escape(oneLine.Replace(text), "") }
 
 // escape uses JSON's notation, so that JSON stays valid. Bytes that are not UTF-8 become U+FFFD.
 func escape(text, keep string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var safe strings.Builder
 	for _, r := range text {
 		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r) {

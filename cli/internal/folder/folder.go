@@ -25,6 +25,8 @@ const (
 	Holder Note = "holder.json"
 	// Knock asks a holder that answers only on demand to begin.
 	Knock Note = "knock.json"
+	// Homes lists where the folder's jobs were loaded from.
+	Homes Note = "homes.json"
 	// Migrated says that the state has moved elsewhere.
 	Migrated Note = "migrated.json"
 )
@@ -88,7 +90,7 @@ func (f Folder) create() error {
 		return err
 	}
 	entries, err := os.ReadDir(string(f))
-	own := []string{"state", "nats", "lock", string(Holder), string(Knock), string(Migrated), "lost+found"}
+	own := []string{"state", "nats", "lock", string(Holder), string(Knock), string(Homes), string(Migrated), "lost+found"}
 	if err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !slices.Contains(own, e.Name()) }) {
 		_ = os.Chmod(string(f), 0o700)
 	}
