@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/batchd/batchd/step"
@@ -45,6 +46,13 @@ func (m Move) Call(ctx context.Context, x *step.Execution) (step.Repeat, error) 
 		return step.Finished, err
 	}
 	target, _, err := storageFor(x, m.To)
+	if err != nil {
+		return step.Finished, err
+	}
+	err = checkWrittenElsewhere(x, m.From, files, func(path string) bool {
+		_, err := target.stat(ctx, m.target(x, path, path != fullPath(x, m.From)))
+		return err == nil && !slices.ContainsFunc(files, func(f inputFile) bool { return f.Path == path })
+	})
 	if err != nil {
 		return step.Finished, err
 	}

@@ -123,7 +123,7 @@ func (r *fileReader) openNext() error {
 	}
 	source.Open = func(offset int64) (io.ReadCloser, error) {
 		content, err := r.inputs.store.open(r.ctx, file.storedFile, offset)
-		r.stored = &storedBytes{ReadCloser: content, ctx: r.ctx, offset: offset}
+		r.stored = &storedBytes{ReadCloser: content, ctx: r.ctx, offset: offset, seen: &r.inputs.at.Seen}
 		return r.stored, err
 	}
 	if r.decoder, err = r.decoding.Open(source, from); err != nil {
@@ -151,6 +151,7 @@ type storedBytes struct {
 	io.ReadCloser
 	ctx    context.Context
 	offset int64
+	seen   *fingerprint // May be nil.
 }
 
 func (s *storedBytes) Read(p []byte) (int, error) {
@@ -158,6 +159,9 @@ func (s *storedBytes) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := s.ReadCloser.Read(p)
+	if s.seen != nil {
+		s.seen.add(s.offset, p[:n])
+	}
 	s.offset += int64(n)
 	return n, err
 }

@@ -28,6 +28,8 @@ type readPosition struct {
 	Version string      `json:"version"`
 	Mark    format.Mark `json:"mark,omitzero"`
 	Ended   bool        `json:"ended,omitempty"`
+	// Seen tells a copy of File that was put back from another file of its name.
+	Seen fingerprint `json:"seen,omitzero"`
 	// Later is the sum of the files after File.
 	Later nameSum `json:"later,omitzero"`
 	// Newest is the last change to any file that has been read to its end.
@@ -65,6 +67,11 @@ func findInputs(ctx context.Context, x *step.Execution, path string, position st
 	}
 	in := &inputs{store: store, at: readPosition{Format: readFormat, Path: path}}
 	set, fixed := fileSetKey.Get(x.Context)
+	if len(position) == 0 && !fixed {
+		if err := checkWrittenElsewhere(x, path, files, func(string) bool { return false }); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case len(position) > 0:
 		if err := json.Unmarshal(position, &in.at); err != nil {
@@ -88,6 +95,9 @@ func findInputs(ctx context.Context, x *step.Execution, path string, position st
 	}
 	if in.at.Path != path {
 		return nil, fmt.Errorf("the step began with %s, and now its path is %s: set it back, %s", in.at.Path, path, startAnew)
+	}
+	if err := in.acceptCopy(ctx, files); err != nil {
+		return nil, err
 	}
 	return in, in.keepUnread(set, files)
 }
@@ -138,6 +148,22 @@ func isOwnFile(path string) bool {
 	return strings.Contains(path, "/"+manifestFolder+"/") || strings.Contains(path, "/"+moveScratchPrefix)
 }
 
+// acceptCopy takes another version of the present file for the same one, if its fingerprint is.
+func (in *inputs) acceptCopy(ctx context.Context, files []inputFile) error {
+	i := slices.IndexFunc(files, func(file inputFile) bool { return file.name == in.at.File })
+	if i < 0 || files[i].Version == in.at.Version {
+		return nil
+	}
+	same, err := in.at.Seen.fits(ctx, in.store, files[i].storedFile)
+	if same {
+		in.at.Version = files[i].Version
+		if in.at.Ended && files[i].Modified.After(in.at.Newest) {
+			in.at.Newest = files[i].Modified
+		}
+	}
+	return err
+}
+
 // keepUnread picks the files of the set that are still to be read, and checks all that was read before.
 // A file that was read may be gone, and one that was not begun may have been repaired.
 func (in *inputs) keepUnread(set fileSet, files []inputFile) error {
@@ -169,7 +195,7 @@ func (in *inputs) keepUnread(set fileSet, files []inputFile) error {
 
 func changedError(name string) error {
 	return fmt.Errorf("%s has changed since the step began to read it, so going on could lose or double items: "+
-		"put it back as it was, with its time of last change, %s", name, startAnew)
+		"put it back as it was (if it was read to its end, with its time of last change), %s", name, startAnew)
 }
 
 // begin returns the next file as it is now, and where to start in it. It returns format.ErrEnd after the last.
@@ -185,7 +211,7 @@ func (in *inputs) begin(ctx context.Context) (inputFile, format.Mark, error) {
 	if file.storedFile, err = in.store.stat(ctx, file.Path); err != nil {
 		return inputFile{}, format.Mark{}, err
 	}
-	in.at.File, in.at.Version, in.at.Ended = file.name, file.Version, false
+	in.at.File, in.at.Version, in.at.Ended, in.at.Seen = file.name, file.Version, false, fingerprint{Size: file.Size}
 	in.at.Later = in.at.Later.without(file.name)
 	return *file, format.Mark{}, nil
 }

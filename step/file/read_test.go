@@ -207,6 +207,21 @@ func TestReadRefusesToResumeInChangedFiles(t *testing.T) {
 	}
 }
 
+func TestReadGoesOnInACopyThatWasPutBack(t *testing.T) {
+	content := "1\n2\n3\n4\n" + strings.Repeat("x", 1<<20)
+	s, r := newReadSite(t, map[string]string{"a.txt": content}), file.Reader{Path: "a.txt"}
+	s.reads(r, 1, "1")
+	for i, next := range []string{"2", "3"} {
+		s.put("a.txt", "0"+content[1:])
+		s.age("a.txt", time.Minute)
+		_, err := s.batch(r, 1)
+		s.refused(err, "has changed")
+		s.put("a.txt", content)
+		s.age("a.txt", time.Duration(i+1)*time.Hour)
+		s.reads(r, 1, next)
+	}
+}
+
 func TestReadRefusesAFileThatGrowsMeanwhile(t *testing.T) {
 	s := newReadSite(t, map[string]string{"a.txt": "1\n2\n3"})
 	reader, err := file.Reader{Path: "a.txt"}.Open(t.Context(), s.x, s.at)
