@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -50,6 +52,17 @@ type Bucket struct {
 // NewBucket returns a bucket, and points the AWS variables at its server until the test ends.
 func NewBucket(t testing.TB) *Bucket {
 	t.Helper()
+	b := ParallelBucket(t)
+	for _, setting := range b.Env() {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv(name, value)
+	}
+	return b
+}
+
+// ParallelBucket sets no variables, so that its test may run beside others. A process needs [Bucket.Env].
+func ParallelBucket(t testing.TB) *Bucket {
+	t.Helper()
 	weed := testenv.Program(t, "weed")
 	server.Lock()
 	defer server.Unlock()
@@ -58,13 +71,6 @@ func NewBucket(t testing.TB) *Bucket {
 	}
 	if server.err != nil {
 		t.Fatalf("start SeaweedFS: %v", server.err)
-	}
-	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": server.client.EndpointURL().String(), "AWS_ENDPOINT_URL_S3": "", "AWS_REGION": region,
-		"AWS_ACCESS_KEY_ID": accessKey, "AWS_SECRET_ACCESS_KEY": secretKey, "AWS_SESSION_TOKEN": "",
-		"AWS_EC2_METADATA_DISABLED": "true",
-	} {
-		t.Setenv(name, value)
 	}
 	server.prefixes++
 	return &Bucket{t: t, client: server.client, prefix: fmt.Sprintf("test%d/", server.prefixes)}
@@ -112,7 +118,6 @@ func start(t testing.TB, weed string) error {
 func serverArguments(t testing.TB, dir string) (args []string, address string) {
 	args = []string{
 		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
-		"-master.electionTimeout=200ms", "-master.heartbeatInterval=50ms", // Or it stores nothing for twelve seconds.
 		"-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0",
 		"-s3", "-s3.port.iceberg=0", "-s3.iam=false",
 		"-filer.localSocket=" + filepath.Join(dir, "filer.sock"), "-s3.localSocket=" + filepath.Join(dir, "s3.sock"),
@@ -130,22 +135,36 @@ func serverArguments(t testing.TB, dir string) (args []string, address string) {
 	return args, net.JoinHostPort("127.0.0.1", strconv.Itoa(ports[len(ports)-1]))
 }
 
-// connect returns a client once the server has stored an object.
+// connect returns a client once the server has stored an object, which a new master holds back for some
+// twelve seconds.
 func connect(ctx context.Context, address string) (*minio.Client, error) {
-	client, err := minio.New(address, &minio.Options{
-		Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region, MaxRetries: 1,
-	})
+	options := minio.Options{Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region}
+	hasty := options
+	hasty.MaxRetries = 1
+	client, err := minio.New(address, &hasty)
 	if err != nil {
 		return nil, err
 	}
 	for ctx.Err() == nil {
 		_ = client.MakeBucket(ctx, bucketName, minio.MakeBucketOptions{}) // The put shows whether it is there.
 		if _, err = client.PutObject(ctx, bucketName, "ready", bytes.NewReader([]byte{1}), 1, minio.PutObjectOptions{}); err == nil {
-			return client, nil
+			return minio.New(address, &options) // A busy server answers some requests with "try again".
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
 	return nil, errors.Join(ctx.Err(), err)
+}
+
+// Server returns the address of the bucket's server.
+func (b *Bucket) Server() *url.URL { return b.client.EndpointURL() }
+
+// Env returns the AWS variables that lead to the bucket's server, and to nothing else.
+func (b *Bucket) Env() []string {
+	return []string{
+		"AWS_ENDPOINT_URL=" + b.Server().String(), "AWS_ENDPOINT_URL_S3=", "AWS_REGION=" + region,
+		"AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey, "AWS_SESSION_TOKEN=",
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
 }
 
 // URL returns the s3:// path of a key.

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -26,22 +25,18 @@ import (
 // archiveThroughKills archives a file's lines into S3. The job is killed between its upload and its checkpoint
 // in the bucket, and again between that and the one in its data folder. It returns the records of each day.
 func archiveThroughKills(t *testing.T, events string) (*site, []int) {
-	bucket := s3test.NewBucket(t)
+	t.Parallel()
+	bucket := s3test.ParallelBucket(t)
 	s := newSite(t, "archive").withNATS(natstest.Start(t))
-	s.batchd = s.batchd.With("ARCHIVE=" + bucket.URL("audit"))
-	for _, name := range []string{"AWS_ENDPOINT_URL", "AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} {
-		s.batchd = s.batchd.With(name + "=" + os.Getenv(name))
-	}
-	server, err := url.Parse(os.Getenv("AWS_ENDPOINT_URL"))
-	s.must(err)
+	s.batchd = s.batchd.With("ARCHIVE=" + bucket.URL("audit")).With(bucket.Env()...)
 	s.ok("publish", "audit.quakes", events, "--job", "job.yaml")
 	want := lines(s.read(events))
 
-	s.killAtCheckpoint(server, false)
+	s.killAtCheckpoint(bucket.Server(), false)
 	if visible := slices.DeleteFunc(bucket.Keys(), isHidden); len(visible) > 0 || len(bucket.Keys()) < 2 {
 		t.Fatalf("after the upload the bucket has %v", bucket.Keys())
 	}
-	s.killAtCheckpoint(server, true)
+	s.killAtCheckpoint(bucket.Server(), true)
 	s.nats.Publish("audit.quakes", `{"id":"late"}`)
 	run := s.record(0, "run", "job.yaml")
 
