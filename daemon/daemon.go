@@ -21,11 +21,13 @@ import (
 	"github.com/batchd/batchd/stream"
 )
 
-// Options configure the service. Store and NATS are required, and stay the caller's to close.
+// Options configure the service. NATS and a store are required, and stay the caller's to close.
 type Options struct {
 	Store  kv.Store
 	NATS   *stream.Client
 	Runner job.Options
+	// OpenStore, if set, gives the Store. The health checks answer while it waits for a server.
+	OpenStore func(context.Context) (kv.Store, error)
 
 	// Dir, if set, is the folder of job files, and Load reads one.
 	Dir  string
@@ -56,6 +58,7 @@ type daemon struct {
 	Options
 	log     *zerolog.Logger
 	runner  *job.Runner
+	seat    *seat
 	service control.Local
 	notes   notes
 	conn    atomic.Pointer[nats.Conn]
@@ -78,17 +81,22 @@ func Serve(ctx context.Context, opts Options) error {
 	}
 	defer stopHTTP()
 
+	if opts.OpenStore != nil {
+		if d.Store, err = opts.OpenStore(ctx); err != nil {
+			return unlessEnded(ctx, err)
+		}
+	}
 	runnerOptions := opts.Runner
 	runnerOptions.Hook = d.onEvent
 	err = d.retry(ctx, "the state", func(ctx context.Context) (err error) {
-		d.runner, err = job.NewRunner(ctx, opts.Store, runnerOptions)
+		d.runner, err = job.NewRunner(ctx, d.Store, runnerOptions)
 		return err
 	})
 	if err != nil {
 		return unlessEnded(ctx, err)
 	}
 	defer d.runner.Close()
-	d.service = control.Local{Runner: d.runner, Notes: d.notes.all, BackupTo: opts.Backup}
+	d.service = control.Local{Runner: d.runner, Notes: d.notes.all, Connected: func() bool { return d.readiness() == nil }, BackupTo: opts.Backup}
 	offer(d.service)
 
 	jobs := newCatalog(d)
@@ -109,11 +117,10 @@ func unlessEnded(ctx context.Context, err error) error {
 func (d *daemon) serve(ctx context.Context, jobs *catalog) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	seat, err := d.takeSeat(ctx, fail)
-	if err != nil {
+	if err := d.takeSeat(ctx, fail); err != nil {
 		return err
 	}
-	defer seat.leave()
+	defer d.seat.leave()
 
 	var background sync.WaitGroup
 	answering := &answerer{daemon: d}

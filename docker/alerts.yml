@@ -39,8 +39,11 @@ groups:
         annotations:
           summary: "The file or a trigger of {{ $labels.job_name }} has a fault: see batchd jobs."
 
+      # Messages may rightly wait for the next run of a job whose last one completed.
       - alert: BatchdFallingBehind
-        expr: batchd_oldest_unprocessed_age_seconds > 600
+        expr: >
+          batchd_oldest_unprocessed_age_seconds > 600
+          unless on (job, instance, job_name) batchd_job_status{status="COMPLETED"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:

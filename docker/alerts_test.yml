@@ -66,6 +66,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'batchd_oldest_unprocessed_age_seconds{job_name="orders", step="load"}', values: 0+60x20}
+      - {series: 'batchd_oldest_unprocessed_age_seconds{job_name="nightly", step="load"}', values: 0+60x20}
+      - {series: 'batchd_job_status{job_name="nightly", status="COMPLETED"}', values: 1x20}
     alert_rule_test:
       - {alertname: BatchdFallingBehind, eval_time: 12m}
       - alertname: BatchdFallingBehind

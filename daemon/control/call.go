@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/batchd/batchd/job"
 	"github.com/batchd/batchd/step"
@@ -122,9 +123,8 @@ func route(ctx context.Context, s Service, req Request) (answer func() (reply, e
 	case Abandon:
 		return later(req, true, func(body RunRequest) (reply, error) { return ofRun(s.Abandon(ctx, name, body)) })
 	case Seek:
-		return later(req, true, func(body job.Seek) (reply, error) {
-			body.By = cmp.Or(body.By, req.By)
-			return ofRun(s.Seek(ctx, name, body))
+		return later(req, true, func(body seekRequest) (reply, error) {
+			return ofRun(s.Seek(ctx, name, job.Seek{To: string(body.To), Step: body.Step, Params: texts(body.Params), By: cmp.Or(body.By, req.By)}))
 		})
 	case Jobs:
 		return later(req, false, func(page job.Page) (reply, error) {
@@ -137,10 +137,11 @@ func route(ctx context.Context, s Service, req Request) (answer func() (reply, e
 			return &runs, err
 		})
 	case Skipped:
-		return later(req, false, func(body SkippedRequest) (reply, error) {
+		body, err := decode[SkippedRequest](req.Body)
+		return func() (reply, error) {
 			items, err := s.Skipped(ctx, name, body)
 			return &items, err
-		})
+		}, body.Match != "" || body.Pattern != "", err
 	case Replay:
 		return later(req, true, func(body ReplayRequest) (reply, error) {
 			body.By = cmp.Or(body.By, req.By)
@@ -187,6 +188,12 @@ func decode[Body any](data []byte) (body Body, err error) {
 		if err = decoder.Decode(&body); err == nil && len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
 			err = errors.New("there is more after its JSON object")
 		}
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // Its own words are of Go's types.
+		key := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
+		err = fmt.Errorf("%s cannot be this JSON %s", cmp.Or(key, "it"), wrong.Value)
+	} else if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("it is not JSON: %w", err)
 	}
 	if err != nil {
 		return body, fmt.Errorf("%w: the body: %w", job.ErrInvalid, err)

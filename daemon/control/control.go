@@ -29,7 +29,8 @@ type Service interface {
 
 // A JobInfo is one line of the list of jobs.
 type JobInfo struct {
-	Name string `json:"name"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
 	// Defined is false for a job that has only a history, or a file that has never loaded.
 	Defined  bool        `json:"defined"`
 	Params   []ParamInfo `json:"params,omitempty"`
@@ -39,13 +40,16 @@ type JobInfo struct {
 	Next time.Time `json:"next,omitzero"`
 	// Problem is what is wrong with the job's file or its triggers.
 	Problem string `json:"problem,omitempty"`
+	// Backlogs has what waits for each stream step now, whether or not it runs. Lag is their sum, with what
+	// the other steps of the newest run have left to read.
+	Backlogs map[string]step.Backlog `json:"backlogs,omitempty"`
+	Lag      int64                   `json:"lag"`
 
 	// The rest is of the newest run, if there is one.
 	Run      string     `json:"run,omitempty"`
 	Status   job.Status `json:"status,omitempty"`
 	Started  time.Time  `json:"started,omitzero"`
 	Ended    time.Time  `json:"ended,omitzero"`
-	Lag      int64      `json:"lag"`
 	Retrying string     `json:"retrying,omitempty"`
 	Error    string     `json:"error,omitempty"`
 }
@@ -81,7 +85,7 @@ type StartRequest struct {
 	By   string `json:"by,omitempty"`
 }
 
-// A Scalar is the text of a parameter. In JSON it may also be a number, which keeps its digits, or a boolean.
+// A Scalar is the text of a value. In JSON it may also be a number, which keeps its digits, or a boolean.
 type Scalar string
 
 // UnmarshalJSON refuses null, lists and objects.
@@ -90,10 +94,29 @@ func (s *Scalar) UnmarshalJSON(data []byte) error {
 	case '"':
 		return json.Unmarshal(data, (*string)(s))
 	case '[', '{', 'n':
-		return errors.New("a parameter must be text, a number or a boolean")
+		return errors.New("a value must be text, a number or a boolean")
 	}
 	*s = Scalar(data)
 	return nil
+}
+
+func texts(params map[string]Scalar) map[string]string {
+	if len(params) == 0 {
+		return nil
+	}
+	texts := map[string]string{}
+	for name, value := range params {
+		texts[name] = string(value)
+	}
+	return texts
+}
+
+// A seekRequest is a [job.Seek] whose sequence and parameters may be numbers.
+type seekRequest struct {
+	To     Scalar            `json:"to"`
+	Step   string            `json:"step"`
+	Params map[string]Scalar `json:"params"`
+	By     string            `json:"by"`
 }
 
 // A RunRequest picks a run; the default is the newest.
@@ -114,6 +137,8 @@ type RunsPage struct {
 type SkippedRequest struct {
 	job.Filter
 	job.Page
+	// Patterns asks for each item's Pattern.
+	Patterns bool `json:"patterns,omitempty"`
 }
 
 // A SkippedPage is part of a job's skipped items, oldest first.
@@ -128,6 +153,8 @@ type SkippedItem struct {
 	Data string `json:"data"`
 	// Size is that of the original, which is cut short only if it alone is too large for a reply.
 	Size int `json:"size"`
+	// Pattern is what a filter selects the items with this cause by.
+	Pattern string `json:"pattern,omitempty"`
 }
 
 func skippedItem(stored job.SkippedItem) SkippedItem {

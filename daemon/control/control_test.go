@@ -87,6 +87,11 @@ func TestRefusalsUseTheErrorHeaders(t *testing.T) {
 		{"status.echo", `{"run":"x"}`, "404", "no run"},
 		{"abandon.echo", "", "409", "has completed"},
 		{"seek.echo", `{"to":"first"}`, "400", "no stream step"},
+		{"seek.echo", `{"to":5,"params":{"n":1}}`, "400", "no stream step"},
+		{"start.echo", `{"skip":"x"}`, "400", "skip cannot be this JSON string"},
+		{"start.echo", `n=1`, "400", "not JSON"},
+		{"skipped.echo", `{"step":"olny"}`, "400", `did you mean "only"`},
+		{"replay.echo", `{"run":"x"}`, "404", "no run"},
 		{"backup", `{"dir":"x"}`, "400", "makes no backups"},
 	} {
 		header := request(t, conn, "batchd."+c.subject, c.body).Header
@@ -126,12 +131,13 @@ func TestWaitingRequestHoldsUpNoOther(t *testing.T) {
 
 func TestListsArePagedWithinThePayloadLimit(t *testing.T) {
 	jobs := []job.Job{echo()}
+	jobs[0].Description = "Says <n> again"
 	for i := range 400 {
 		jobs = append(jobs, tasklet(fmt.Sprintf("job%03d", i), nil))
 	}
 	_, client := serve(t, jobs...)
-	if got := must(client.Jobs(t.Context())); len(got) != len(jobs) {
-		t.Errorf("got %d jobs, want %d", len(got), len(jobs))
+	if got := must(client.Jobs(t.Context())); len(got) != len(jobs) || got[0].Description != jobs[0].Description {
+		t.Errorf("got %d jobs, want %d: %.200v", len(got), len(jobs), got)
 	}
 	const runs = 120
 	for n := range runs {

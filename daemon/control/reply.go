@@ -1,6 +1,7 @@
 package control
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -17,7 +18,11 @@ type reply interface {
 
 func fit(r reply, limit int) ([]byte, error) {
 	for {
-		body, err := json.Marshal(r)
+		var text bytes.Buffer
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false) // People read these, and a subject often ends in >.
+		err := encoder.Encode(r)
+		body := bytes.TrimSpace(text.Bytes())
 		if err != nil || len(body) <= limit {
 			return body, err
 		}

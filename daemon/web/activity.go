@@ -2,10 +2,8 @@ package web
 
 import (
 	"maps"
-	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -79,14 +77,10 @@ func (a *activity) runEnded(e step.Event) {
 	a.runs.WithLabelValues(e.Job, e.Status).Inc()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	status := job.Status(e.Status)
-	if status == job.Completed {
+	if job.Status(e.Status) == job.Completed {
 		a.completed[e.Job] = e.Run
 	}
-	// What a failed or stopped run has left unprocessed goes on ageing.
-	maps.DeleteFunc(a.workers, func(id workerID, w *worker) bool {
-		return id.job == e.Job && id.run == e.Run && (status.Finished() || w.oldest().IsZero())
-	})
+	maps.DeleteFunc(a.workers, func(id workerID, _ *worker) bool { return id.job == e.Job && id.run == e.Run })
 }
 
 func (a *activity) observeStep(e step.Event) {
@@ -125,42 +119,26 @@ func (a *activity) takeCompleted(name string) (run string) {
 	return a.completed[name]
 }
 
-// A wait is the worst among the runs and partitions of a step.
-type wait struct {
-	age      time.Duration
-	retrying bool
-}
-
-func (a *activity) waits(now time.Time) map[stepLabels]wait {
+// outages returns, for each step that has run, whether any of its runs or partitions waits for an outage to pass.
+func (a *activity) outages() map[stepLabels]bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	waits := map[stepLabels]wait{}
+	outages := map[stepLabels]bool{}
 	for at := range a.steps {
-		waits[at] = wait{}
+		outages[at] = false
 	}
 	for id, w := range a.workers {
-		worst := waits[id.labels()]
-		if oldest := w.oldest(); !oldest.IsZero() {
-			worst.age = max(worst.age, now.Sub(oldest))
-		}
-		worst.retrying = worst.retrying || !w.outage.IsZero()
-		waits[id.labels()] = worst
+		outages[id.labels()] = outages[id.labels()] || w.retrying
 	}
-	return waits
+	return outages
 }
 
 // A worker is what the events have told of one step or partition.
 type worker struct {
-	opened bool
-	counts step.Counts
+	opened, retrying bool
+	counts           step.Counts
 	// inHand says that a batch was read since the last commit.
 	inHand bool
-	// outage is when the outage being waited out began.
-	outage time.Time
-	// pending has the batches that are read and not committed, from the first that has a time.
-	pending []step.Progress
-	// behind stands in for the time of the next message, from when one is known to wait until it is read.
-	behind time.Time
 }
 
 func (w *worker) observe(e step.Event) {
@@ -168,63 +146,16 @@ func (w *worker) observe(e step.Event) {
 	case step.StepStarted:
 		w.opened = false
 	case step.StepOpened:
-		// The pending batches will be read again, unless their commit went through after all.
-		if w.behind = w.waiting(); e.Counts.Read > w.counts.Read {
-			w.behind, w.inHand = time.Time{}, false
-		}
-		// A sink may open and yet refuse every write, so an outage with a batch in hand lasts until a commit.
-		if !w.inHand {
-			w.outage = time.Time{}
-		}
-		w.opened, w.counts, w.pending = true, e.Counts, nil
+		// A sink may open and yet refuse every write, so an outage with a batch in hand lasts until that commits.
+		w.inHand = w.inHand && e.Counts.Read <= w.counts.Read
+		w.opened, w.counts, w.retrying = true, e.Counts, w.retrying && w.inHand
 	case step.ChunkRead:
-		w.inHand, w.behind = true, time.Time{}
-		if len(w.pending) > 0 || !e.Progress.Oldest.IsZero() {
-			w.pending = append(w.pending, e.Progress)
-		}
+		w.inHand = true
 	case step.CheckpointSaved:
-		w.counts, w.outage, w.inHand = e.Counts, time.Time{}, false
-		w.committed(e.Progress)
+		w.counts, w.retrying, w.inHand = e.Counts, false, false
 	case step.Retrying:
-		if w.outage.IsZero() {
-			w.outage = time.Now()
-		}
+		w.retrying = true
 	case step.StepEnded:
-		w.outage = time.Time{}
-		if job.Status(e.Status) == job.Completed {
-			*w = worker{}
-		}
+		w.retrying, w.inHand = false, false
 	}
-}
-
-// committed drops the batches up to a position, which are several if the writer held them.
-func (w *worker) committed(through step.Progress) {
-	for i, batch := range slices.Backward(w.pending) {
-		if batch.At == through.At {
-			w.pending = slices.Delete(w.pending, 0, i+1)
-			break
-		}
-	}
-	w.behind = time.Time{}
-	if through.Lag > 0 {
-		w.behind = through.Oldest
-	}
-}
-
-// waiting returns when the oldest message that is known to be unprocessed entered its stream.
-func (w *worker) waiting() time.Time {
-	for _, batch := range w.pending {
-		if !batch.Oldest.IsZero() {
-			return batch.Oldest
-		}
-	}
-	return w.behind
-}
-
-// oldest assumes that a message came as an outage began, because a step that cannot open cannot look.
-func (w *worker) oldest() time.Time {
-	if waiting := w.waiting(); !waiting.IsZero() {
-		return waiting
-	}
-	return w.outage
 }

@@ -64,9 +64,8 @@ func (c *standing) Collect(metrics chan<- prometheus.Metric) {
 	out, opts := gauges(metrics), c.server.opts
 	out.send("batchd_build_info", "The version of batchd, in its labels.", 1, "version", opts.Version, "go_version", runtime.Version())
 	out.send("batchd_ready", "1 while /readyz passes.", oneIf(opts.Readiness() == nil))
-	for at, wait := range c.server.activity.waits(time.Now()) {
-		out.send("batchd_oldest_unprocessed_age_seconds", "Age of the oldest message that the step has not committed.", wait.age.Seconds(), jobLabel, at.job, "step", at.step)
-		out.send("batchd_retrying", "1 while the step waits for an outage to pass.", oneIf(wait.retrying), jobLabel, at.job, "step", at.step)
+	for at, retrying := range c.server.activity.outages() {
+		out.send("batchd_retrying", "1 while the step waits for an outage to pass.", oneIf(retrying), jobLabel, at.job, "step", at.step)
 	}
 	// One that stands by leaves the jobs to the one that runs them, so that an alert fires once.
 	if service := c.server.service.Load(); service != nil && opts.Operating() {
@@ -84,6 +83,9 @@ func (c *standing) collectJobs(ctx context.Context, service control.Service, out
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	jobs, err := service.Jobs(ctx)
+	if err != nil {
+		return err
+	}
 	for _, j := range jobs {
 		if !j.Defined && j.Problem == "" {
 			continue // It was removed, and must not go on raising alerts.
@@ -91,6 +93,14 @@ func (c *standing) collectJobs(ctx context.Context, service control.Service, out
 		out.send("batchd_job_problem", "1 while the job's file or a trigger has a fault.", oneIf(j.Problem != ""), jobLabel, j.Name)
 		for _, status := range []job.Status{job.Queued, job.Running, job.Completed, job.Failed, job.Stopped, job.Abandoned} {
 			out.send("batchd_job_status", "1 for the status of the job's newest run.", oneIf(j.Status == status), jobLabel, j.Name, "status", string(status))
+		}
+		for name, backlog := range j.Backlogs {
+			var age time.Duration
+			if !backlog.Oldest.IsZero() {
+				age = max(time.Since(backlog.Oldest), 0)
+			}
+			out.sendLag(j.Name, name, backlog.Items)
+			out.send("batchd_oldest_unprocessed_age_seconds", "Age of the oldest message that the step has not committed.", age.Seconds(), jobLabel, j.Name, "step", name)
 		}
 		if j.Run != "" {
 			if err := errors.Join(collectSteps(ctx, service, j, out), c.findSuccess(ctx, service, j.Name)); err != nil {
@@ -100,7 +110,11 @@ func (c *standing) collectJobs(ctx context.Context, service control.Service, out
 		out.send("batchd_last_success_timestamp_seconds", "When a run of the job last completed; 0 if none has.",
 			float64(max(c.successes[j.Name].UnixMilli(), 0))/1e3, jobLabel, j.Name)
 	}
-	return err
+	return nil
+}
+
+func (out gauges) sendLag(name, stepName string, items int64) {
+	out.send("batchd_lag_items", "Items that wait for the step.", float64(items), jobLabel, name, "step", stepName)
 }
 
 func collectSteps(ctx context.Context, service control.Service, j control.JobInfo, out gauges) error {
@@ -109,7 +123,9 @@ func collectSteps(ctx context.Context, service control.Service, j control.JobInf
 		return err
 	}
 	for _, s := range run.Steps {
-		out.send("batchd_lag_items", "Items that the step has left to read, as of its last commit.", float64(s.Lag), jobLabel, j.Name, "step", s.Name)
+		if _, sent := j.Backlogs[s.Name]; !sent {
+			out.sendLag(j.Name, s.Name, s.Lag)
+		}
 		for outcome, count := range outcomes(s.Counts) {
 			out.send("batchd_run_items", "Items of the job's newest run, over all its attempts.", float64(count), jobLabel, j.Name, "step", s.Name, "outcome", outcome)
 		}

@@ -74,7 +74,7 @@ func TestItemsAddUpThroughARetryAndARestart(t *testing.T) {
 	}
 }
 
-func TestTheOldestMessageAgesWhileTheSinkIsDown(t *testing.T) {
+func TestTheBacklogGrowsAndAgesWhileTheSinkIsDownAndBetweenRuns(t *testing.T) {
 	server := natstest.Start(t)
 	server.CreateStream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders"}})
 	client := connect(t, server)
@@ -90,9 +90,11 @@ func TestTheOldestMessageAgesWhileTheSinkIsDown(t *testing.T) {
 	const (
 		labels  = `{job_name="orders",step="load"}`
 		age     = "batchd_oldest_unprocessed_age_seconds" + labels
+		lag     = "batchd_lag_items" + labels
 		written = `batchd_items_total{job_name="orders",outcome="written",step="load"}`
 	)
 	server.Publish("orders", "{}")
+	s.awaitMetric(lag, 1)
 	s.ask("POST /api/start/orders", "").expect(http.StatusOK, "")
 	s.awaitMetric(written, 1)
 	s.awaitMetric(age, 0)
@@ -114,13 +116,20 @@ func TestTheOldestMessageAgesWhileTheSinkIsDown(t *testing.T) {
 		}
 		return s.metric("batchd_retries_total"+labels) >= 4
 	})
+	server.Publish("orders", "{}")
+	s.awaitMetric(lag, 2)
+	s.ask("GET /api/jobs", "").expect(http.StatusOK, `"lag":2`)
+	testenv.Eventually(t, "the lag in the status", func() bool { return strings.Contains(s.ask("GET /api/status/orders", "").body, `"lag":2`) })
 	s.ask("GET /healthz", "").expect(http.StatusOK, "ok")
 	s.ask("POST /api/stop/orders", `{"wait": true}`).expect(http.StatusOK, `"status":"STOPPED"`)
+	server.Publish("orders", "{}")
+	s.awaitMetric(lag, 3)
 	grows()
 
 	down.Store(false)
 	s.ask("POST /api/start/orders", "").expect(http.StatusOK, "")
-	s.awaitMetric(written, 2)
+	s.awaitMetric(written, 4)
+	s.awaitMetric(lag, 0)
 	s.awaitMetric(age, 0)
 	s.awaitMetric("batchd_retrying"+labels, 0)
 }
@@ -139,8 +148,12 @@ func TestPartitionsShareTheirStepsLabels(t *testing.T) {
 }
 
 func scrapeAfterARun(t *testing.T) string {
-	s := serve(t, daemon.Options{Jobs: []job.Job{tally()}})
-	s.ask("POST /api/start/tally", `{"wait": true}`).expect(http.StatusOK, "")
+	server := natstest.Start(t)
+	server.CreateStream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders"}})
+	client, j := connect(t, server), tally()
+	j.Steps = append(j.Steps, step.Copy("drain", stream.Reader{NATS: client, Stream: "ORDERS"}, discard[item.Item](), step.Options{}))
+	s := serve(t, daemon.Options{NATS: client, Jobs: []job.Job{j}})
+	s.ask("POST /api/start/tally", `{"wait": true}`).expect(http.StatusOK, `"outcome":"COMPLETED"`)
 	return s.ask("GET /metrics", "").body
 }
 

@@ -118,10 +118,6 @@ func TestALongListIsPagedAndAHiddenPageAsksForNothing(t *testing.T) {
 	b := openBrowser(t)
 	b.do(chromedp.Navigate(s.url + "/#/jobs/rows/skipped"))
 	b.see(".coverage", "only the items loaded so far: 500 items")
-	b.press(`[aria-label="Dismiss this group"]`)
-	b.see("dialog", "Not possible here")
-	b.expect(`!document.querySelector("dialog .danger")`)
-	b.do(chromedp.KeyEvent(kb.Escape))
 	b.press(".coverage button")
 	b.see(".coverage", "600 items in 1 group, by error")
 
@@ -138,6 +134,29 @@ func TestALongListIsPagedAndAHiddenPageAsksForNothing(t *testing.T) {
 	})()`
 	b.expect(fmt.Sprintf(fetchesWhen, true) + " === 0")
 	b.expect(fmt.Sprintf(fetchesWhen, false) + " > 0")
+	b.expectQuiet(s.url, "")
+}
+
+func TestAnActionOnAGroupTakesAllOfItAndNoOther(t *testing.T) {
+	t.Parallel()
+	// One error has the whole of the other in it, and the first page has only part of each group.
+	refuse := func(_ context.Context, n int) (int, error) {
+		return 0, step.Bad(fmt.Errorf("%d is refused%s", n, strings.Repeat(" for ever", n%3/2)))
+	}
+	load := step.Chunk("load", step.Range(1, 600), refuse, discard[int](), step.Options{Skip: step.Skip{Limit: 600}})
+	s := serve(t, daemon.Options{Jobs: []job.Job{{Name: "rows", Description: "Loads <b>rows</b>", Steps: []step.Step{load}}}})
+	s.ask("POST /api/start/rows", `{"wait": true}`).expect(http.StatusOK, `"skipped":600`)
+	b := openBrowser(t)
+	b.do(chromedp.Navigate(s.url + "/#/jobs/rows/skipped"))
+	b.see(".description", "Loads <b>rows</b>")
+	b.press(`[aria-label="Replay this group"]`)
+	b.press("dialog .primary")
+	b.see(".report", "0 items passed, and 400 failed again")
+	b.press(`.group:has(+ .group) [aria-label="Dismiss this group"]`)
+	b.press("dialog .danger")
+	b.see("#toast", "400 items dismissed")
+	b.see(".coverage", "200 items in 1 group")
+	b.see(".group h2", "… is refused for ever")
 	b.expectQuiet(s.url, "")
 }
 

@@ -1,17 +1,23 @@
-// Skipped items, grouped by the shape of their errors.
+// Skipped items, grouped by the pattern of their errors.
 
-// A quoted value, or a number that is not part of a word.
-const variable = /("(?:[^"\\]|\\.)*"|(?<!\w)'[^']*'|`[^`]*`|(?<![\w.])-?\d+(?:[.:\-]\d+)*(?!\w))/;
-
-// Split by that pattern, an error has its fixed words at the even places and its values at the odd ones.
-const keyOf = (item, pieces) => JSON.stringify([item.step, pieces.filter((_, i) => i % 2 === 0)]);
+// piecesOf cuts an error into its pattern's fixed words, at the even places, and its values, at the odd ones.
+function piecesOf({error, pattern}) {
+  const [first, ...words] = pattern.split('…'), pieces = [first];
+  let at = first.length;
+  words.forEach((fixed, i) => {
+    const end = i === words.length - 1 ? error.length - fixed.length : error.indexOf(fixed, at + 1);
+    pieces.push(error.slice(at, end), fixed);
+    at = end + fixed.length;
+  });
+  return pieces;
+}
 
 // group returns the groups, the largest first. In a group's pieces, a value that differs among its items is null.
 export function group(items) {
   const groups = new Map();
   for (const item of items) {
-    const pieces = item.error.split(variable), key = keyOf(item, pieces);
-    if (!groups.has(key)) groups.set(key, {key, step: item.step, pieces, items: []});
+    const {step, pattern} = item, pieces = piecesOf(item), key = JSON.stringify([step, pattern]);
+    if (!groups.has(key)) groups.set(key, {key, step, pattern, pieces, items: []});
     const found = groups.get(key);
     found.pieces = found.pieces.map((piece, i) => piece === pieces[i] ? piece : null);
     found.items.push(item);
@@ -22,14 +28,3 @@ export function group(items) {
 export const bytesOf = item => item.origin.data
   ? Uint8Array.from(atob(item.origin.data), c => c.charCodeAt(0))
   : new TextEncoder().encode(item.data);
-
-// selectorOf finds the match that comes closest to a group, since the service selects by a piece of text:
-// of the stretches that all its errors share, the one that takes the fewest strays from other groups.
-export function selectorOf({step, pieces, items}, all) {
-  const members = new Set(items);
-  const others = all.filter(item => item.step === step && !item.resolved_by && !members.has(item));
-  const stretches = pieces.reduce((list, piece) => piece === null ? [...list, ''] : list.with(-1, list.at(-1) + piece), ['']);
-  const takes = (item, match) => [item.error, item.origin.where, item.data || atob(item.origin.data ?? '')].some(text => text.includes(match));
-  return stretches.map(match => ({match, strays: others.filter(item => takes(item, match)).length}))
-    .sort((a, b) => a.strays - b.strays || b.match.length - a.match.length)[0];
-}

@@ -25,7 +25,7 @@ const columns = [
 ];
 
 export const jobHeading = (job, look) => [
-  heading(job.name, [triggersOf(job), job.next && ` · next firing ${relative(job.next)}`], startButton(job, look)),
+  heading(job.name, [job.description && h('span.description', job.description), triggersOf(job), job.next && ` · next firing ${relative(job.next)}`], startButton(job, look)),
   notice('bad', 'Problem', job.problem),
 ];
 

@@ -11,13 +11,14 @@ const troubleOf = job => job.problem || job.retrying || job.status === 'FAILED' 
 const columns = [
   {title: 'Job', look: 'main', cell: job => [
     h('a.name', {href: jobLink(job.name)}, job.name),
+    job.description && h('small.description', job.description),
     h('small.triggers', triggersOf(job)),
     troubleOf(job) && h(`small.trouble.${job.retrying && !job.problem ? 'warn' : 'bad'}`, troubleOf(job)),
   ]},
   {title: 'Newest run', cell: job => job.run ? h('a.bare', {href: runLink(job.name, job.run)}, badge(job)) : badge(job)},
   {title: 'Started', look: 'roomy', cell: job => ago(job.started)},
   {title: 'Took', look: 'number roomy', cell: took},
-  {title: 'Lag', look: 'number', cell: job => isGoing(job) ? count(job.lag) : '–'},
+  {title: 'Lag', look: 'number', cell: job => isGoing(job) || job.backlogs ? count(job.lag) : '–'},
   {title: 'Next firing', look: 'roomy', cell: job => ago(job.next)},
   {title: h('span.unseen', 'Actions'), look: 'number roomy', cell: job => startButton(job)},
 ];

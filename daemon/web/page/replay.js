@@ -6,9 +6,10 @@ import {plural} from './format.js';
 import {button, empty, notice, table} from './parts.js';
 
 // scopeOf says in words what a filter takes, which may be more than the page has loaded.
-function scopeOf({id, run, step, match}) {
+function scopeOf({id, run, step, match, pattern}) {
   if (id) return 'This one item.';
   return ['Every unresolved item', step && [' of step ', h('code', step)], run && [' in run ', h('code', run)],
+    pattern && [' whose error has the form ', h('code.chip', pattern), match && ', and'],
     match ? [' whose error, position or bytes contain ', h('code.chip', match)] : !step && !run && ' of this job', '.'];
 }
 
@@ -31,28 +32,18 @@ async function dryRun(job, filter) {
   ]});
 }
 
-// replayButtons acts on what select returns: a filter and, for a group, how many loaded items of other groups
-// it also takes and whether some items are not loaded. done is given the replay's run, or nothing after a dismissal.
-export function replayButtons(job, what, select, done, look) {
-  const confirm = (action, consequence, request) => () => {
-    const {filter, strays, partial} = select();
-    // A dismissal cannot be undone, so it never takes what was not asked for.
-    const refused = request.dismiss && (strays > 0 || partial);
-    ask({
-      title: `${action} ${what}?`, action, look: request.dismiss ? 'danger' : 'primary',
-      content: [
-        h('p', scopeOf(filter)), h('p.muted', consequence),
-        strays > 0 && notice('warn', 'More than this group', `That text is also in ${plural(strays, 'item')} of other groups.`),
-        refused && notice('bad', 'Not possible here', 'This could dismiss items of other groups. Search for the items that you mean, and dismiss all that the search finds.'),
-      ],
-      submit: !refused && (async () => {
-        const reply = await call('replay', job, {...filter, ...request, by: 'page'});
-        if (request.dismiss) toast(`${plural(reply.dismissed ?? 0, 'item')} dismissed`);
-        done(reply.run);
-      }),
-    });
-  };
-  const preview = () => dryRun(job, select().filter).catch(error => toast(error.message));
+// replayButtons acts on the items of a filter. done is given the replay's run, or nothing after a dismissal.
+export function replayButtons(job, what, filter, done, look) {
+  const confirm = (action, consequence, request) => () => ask({
+    title: `${action} ${what}?`, action, look: request.dismiss ? 'danger' : 'primary',
+    content: [h('p', scopeOf(filter)), h('p.muted', consequence)],
+    async submit() {
+      const reply = await call('replay', job, {...filter, ...request, by: 'page'});
+      if (request.dismiss) toast(`${plural(reply.dismissed ?? 0, 'item')} dismissed`);
+      done(reply.run);
+    },
+  });
+  const preview = () => dryRun(job, filter).catch(error => toast(error.message));
   const named = (label, onclick, look) => button(what === 'all' ? `${label} all` : label, onclick, look, {'aria-label': `${label} ${what}`});
   return [
     named('Dismiss', confirm('Dismiss', 'Dismissed items count as resolved, and can never be replayed.', {dismiss: true})),

@@ -2,7 +2,7 @@
 import {call, isGoing, oneJob, total} from './api.js';
 import {h} from './dom.js';
 import {count, plural} from './format.js';
-import {group, selectorOf} from './groups.js';
+import {group} from './groups.js';
 import {isText, itemDetails} from './item.js';
 import {jobHeading} from './job.js';
 import {jobLink, runLink, skippedLink} from './links.js';
@@ -51,7 +51,7 @@ export function skippedView({job: name, query}, redraw) {
   }
 
   async function read(after) {
-    const page = job.run ? await call('skipped', name, {...filter, resolved: Boolean(query.resolved), after, limit: pageSize}) : {items: []};
+    const page = job.run ? await call('skipped', name, {...filter, resolved: Boolean(query.resolved), patterns: true, after, limit: pageSize}) : {items: []};
     items = after ? items.concat(page.items) : page.items;
     groups = group(items);
     next = page.next;
@@ -64,21 +64,17 @@ export function skippedView({job: name, query}, redraw) {
         h('span.where', item.origin.where),
         h('code', isText(item) ? item.data.slice(0, 160) : `${plural(item.size, 'byte')}, not text`),
         item.resolved_by ? h('span.badge.completed', item.resolved_by === 'dismissed' ? 'Dismissed' : 'Resolved') : ago(item.at)),
-      open && itemDetails(name, item, !item.resolved_by && replayButtons(name, 'this item', () => ({filter: {id: item.id, step: item.step}}), acted)));
+      open && itemDetails(name, item, !item.resolved_by && replayButtons(name, 'this item', {id: item.id, step: item.step}, acted)));
   }
 
   function groupCard(found) {
     const limit = shown.get(found.key) ?? itemsAtFirst, hidden = found.items.length - limit;
-    function select() {
-      const {match, strays} = selectorOf(found, items);
-      return {filter: {run: filter.run, step: found.step, match}, strays, partial: Boolean(next)};
-    }
+    const selection = {...filter, step: found.step, pattern: found.pattern};
     return h('section.card.group', {'data-key': found.key},
       h('header',
         h('span.tally', count(found.items.length)),
         h('div.cause', h('h2', found.pieces.map(piece => piece ?? h('span.varies', {title: 'Differs from item to item'}, '…'))), h('small', `Step ${found.step}`)),
-        // A filter has room for one text, so a group within a search could not be told from the whole group.
-        !filter.match && found.items.some(item => !item.resolved_by) && h('div.actions', replayButtons(name, 'this group', select, acted))),
+        found.items.some(item => !item.resolved_by) && h('div.actions', replayButtons(name, 'this group', selection, acted))),
       h('ul', found.items.slice(0, limit).map(itemRow)),
       hidden > 0 && h('footer', button(`Show ${count(Math.min(hidden, itemsAtOnce))} more`, more(found.key, limit, itemsAtOnce), 'quiet', {'data-key': 'more'})));
   }
@@ -89,7 +85,7 @@ export function skippedView({job: name, query}, redraw) {
       jobHeading(job),
       tabs(name, 'Skipped items'),
       h('div.toolbar', search(name, query), h('div.actions', button('Refresh', want('first')),
-        items.some(item => !item.resolved_by) && replayButtons(name, 'all', () => ({filter}), acted, 'primary'))),
+        items.some(item => !item.resolved_by) && replayButtons(name, 'all', filter, acted, 'primary'))),
       h('div.report', {role: 'status'}, replay && report(replay)),
       items.length > 0 && h('p.coverage.muted',
         next ? [`The groups cover only the items loaded so far: ${tally}. `, button('Load more', want('next'), 'quiet')] : `${tally}, by error`),
