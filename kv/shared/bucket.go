@@ -103,7 +103,11 @@ func createBucket(ctx context.Context, js jetstream.JetStream, bucket string) (j
 	}
 	switch codeOf(err) {
 	case jetstream.JSErrCodeStreamNameInUse:
-		return js.Stream(ctx, config.Name)
+		// Another process was quicker, and a cluster may deny for a moment that its stream exists.
+		stream, err = js.Stream(ctx, config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			err = step.Outage(err)
+		}
 	case codeNoPeers:
 		return nil, step.Outage(fmt.Errorf("%w (the state needs three servers of the cluster to be up)", err))
 	}

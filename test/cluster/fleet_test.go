@@ -33,6 +33,9 @@ func newFleet(t *testing.T, nats *servers, db pgtest.DB, files map[string]string
 	writeFiles(t, f.cmd.Dir, files)
 	t.Cleanup(func() {
 		for _, p := range f.all {
+			if _, report, raced := strings.Cut(p.Stderr(), "DATA RACE"); raced { // Built with GOFLAGS=-race.
+				t.Errorf("process %d had a data race:%s", p.PID(), report)
+			}
 			if log := p.Stderr(); t.Failed() {
 				t.Logf("the log of process %d ends:\n%s", p.PID(), log[max(len(log)-4000, 0):])
 			}

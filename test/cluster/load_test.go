@@ -86,8 +86,8 @@ func (l *load) publishRound(round int) (stored bool) {
 	for _, ack := range acks {
 		select {
 		case <-ack.Ok():
-		case <-ack.Err():
-			stored = false
+		case err := <-ack.Err():
+			stored = stored && err == nil
 		}
 	}
 	return stored
