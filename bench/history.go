@@ -39,12 +39,15 @@ func longHistory(l *lab) {
 	s = l.serve(jobs, flags...)
 	ready := time.Since(s.began)
 
+	last := l.findSkipped(client, job.Filter{Match: strconv.Itoa(n)}, 1)[0]
 	var ls latencies
 	for range 10 * l.rounds {
 		l.timeLooks(&ls, client)
 		l.command(&ls, nil, "COMPLETED", "status", "one", "--nats", b.url)
 		l.command(&ls, nil, "COMPLETED", "runs", "one", "--nats", b.url)
 		l.command(&ls, nil, "item < 0", "skipped", "rejects", "--nats", b.url)
+		ls.time("`skipped`, one by its id", func() { l.findSkipped(client, job.Filter{ID: last.ID}, 1) })
+		ls.time("`skipped`, a search that finds nothing", func() { l.findSkipped(client, job.Filter{Match: "no such text"}, 0) })
 		for _, path := range pagePaths() {
 			ls.time("`GET "+path+"`", func() { l.fetch("http://" + s.http + path) })
 		}
@@ -57,6 +60,12 @@ func longHistory(l *lab) {
 	for _, name := range ls.names {
 		l.row(name, ls.of[name].String(), atMost(ls.of[name].median(), 50))
 	}
+}
+
+func (l *lab) findSkipped(client *control.Client, filter job.Filter, want int) []control.SkippedItem {
+	items := get(client.Skipped(l.ctx, "rejects", control.SkippedRequest{Filter: filter})).Items
+	require(len(items) == want, "%+v finds %d items in place of %d", filter, len(items), want)
+	return items
 }
 
 // seedRuns gives the job one a history in a data folder. The runs are made in memory, a few hundred at a

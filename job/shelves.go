@@ -30,7 +30,7 @@ func (r *Runner) skipped(ctx context.Context, name string, filter Filter, after 
 					continue
 				}
 				// The listing may have read what an aborted chunk left, before the count passed it.
-				found, err = load[skippedRecord](ctx, r.store, found.key)
+				found, err = reload(ctx, r.store, found)
 				if err == nil && (!found.exists() || !filter.matches(found.value.SkippedItem)) {
 					continue
 				}

@@ -77,6 +77,14 @@ func load[T any](ctx context.Context, store kv.Store, key string) (stored[T], er
 	return decode[T](entry)
 }
 
+// reload is load that spares decoding an entry which has not changed.
+func reload[T any](ctx context.Context, store kv.Store, known stored[T]) (stored[T], error) {
+	if entry, err := store.Get(ctx, known.key); err == nil && entry.Revision == known.revision {
+		return known, nil
+	}
+	return load[T](ctx, store, known.key)
+}
+
 func put[T any](ctx context.Context, store kv.Store, key string, value T, expected kv.Revision) (kv.Revision, error) {
 	data, err := json.Marshal(value)
 	if err != nil {
