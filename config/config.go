@@ -67,7 +67,9 @@ func Files(dir string) ([]string, error) {
 			continue
 		}
 		// Stat follows links. A broken one is kept, so that loading it says what is wrong.
-		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		if entry.Type().IsRegular() {
+			paths = append(paths, path)
+		} else if info, err := os.Stat(path); err != nil || !info.IsDir() {
 			paths = append(paths, path)
 		}
 	}

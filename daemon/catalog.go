@@ -18,7 +18,10 @@ import (
 
 // scanEvery is how often the folder is looked at. Polling sees what file events miss, such as the swap of a
 // link above the files, which is how Kubernetes updates a ConfigMap.
-const scanEvery = 500 * time.Millisecond
+const scanEvery = time.Second
+
+// stillFor is how long a folder that has changed must hold still.
+const stillFor = 300 * time.Millisecond
 
 // A catalog keeps the runner's jobs and their triggers in line with the folder. One goroutine uses it.
 type catalog struct {
@@ -98,6 +101,7 @@ func (c *catalog) watch(ctx context.Context) {
 		case <-c.Reload:
 			asked = true
 		case <-ticker.C:
+			ticker.Reset(scanEvery)
 		}
 		found, err := c.list()
 		if err != nil {
@@ -110,6 +114,8 @@ func (c *catalog) watch(ctx context.Context) {
 		if asked || found.equal(previous) && !found.equal(c.loaded) {
 			_ = c.read(found) // Each fault has been reported.
 			c.arm(ctx)
+		} else if !found.equal(c.loaded) {
+			ticker.Reset(stillFor)
 		}
 		previous = found
 	}
