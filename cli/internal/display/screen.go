@@ -73,7 +73,7 @@ func (o *output) writeRaw(data []byte) (int, error) {
 // newBars assumes a width for a terminal that tells none, as in a container, where mpb would draw nothing.
 func (o *output) newBars() *mpb.Progress {
 	if width, _, _ := term.GetSize(int(o.to.(*os.File).Fd())); width == 0 {
-		return mpb.New(mpb.WithOutput(struct{ io.Writer }{o.to}), mpb.ForceTTY(), mpb.WithWidth(80))
+		return mpb.New(mpb.WithOutput(struct{ io.Writer }{o.to}), mpb.ForceTTY(), mpb.WithAutoRefresh(), mpb.WithWidth(80))
 	}
 	return mpb.New(mpb.WithOutput(o.to))
 }
