@@ -97,7 +97,10 @@ func fileRecords(path string) records {
 		if header := headerOf(path); header != nil {
 			require(lines.Scan() && bytes.Equal(lines.Bytes(), header), "wrong output: the header is %q", lines.Bytes())
 		}
-		for lines.Scan() && yield(lines.Bytes()) {
+		for lines.Scan() {
+			if !yield(lines.Bytes()) {
+				return
+			}
 		}
 		must(lines.Err())
 	}

@@ -158,8 +158,6 @@ func freePorts(n int) (ports []string) {
 	return ports
 }
 
-func freeAddress() string { return "127.0.0.1:" + freePorts(1)[0] }
-
 func writeFile(dir, name, text string) string {
 	path := filepath.Join(dir, name)
 	must(os.WriteFile(path, []byte(text), 0o600))

@@ -32,7 +32,7 @@ func (l *lab) startPostgres() *database {
 	return db
 }
 
-func (db *database) exec(sql string, args ...any) { get(db.conn.Exec(db.ctx, sql, args...)) }
+func (db *database) exec(sql string) { get(db.conn.Exec(db.ctx, sql)) }
 
 // newTable also forgets batchd's checkpoints, and lets no case inherit another's unwritten pages.
 func (db *database) newTable(name string, columns []column) {
@@ -54,7 +54,10 @@ func (db *database) rows(columns []column) records {
 	return func(yield func([]byte) bool) {
 		rows := get(db.conn.Query(db.ctx, query))
 		defer rows.Close()
-		for rows.Next() && yield(rows.RawValues()[0]) {
+		for rows.Next() {
+			if !yield(rows.RawValues()[0]) {
+				return
+			}
 		}
 		must(rows.Err())
 	}

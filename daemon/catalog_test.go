@@ -18,11 +18,11 @@ func TestEditTakesEffectAndABrokenOneDoesNot(t *testing.T) {
 	svc := s.serve()
 	s.write("hello.yaml", saying("two"))
 	svc.awaitLog("job loaded")
-	s.runToEnd("hello")
+	s.runHello()
 
 	s.write("hello.yaml", strings.Replace(saying("three"), "text", "txet", 1))
 	svc.awaitLog("does not load")
-	s.runToEnd("hello")
+	s.runHello()
 	s.expectSaid("hello", "two", "two")
 	if problem := s.info("hello").Problem; !strings.Contains(problem, "hello.yaml:5:9") {
 		t.Errorf("the problem is %q, want the place of the fault", problem)
@@ -38,7 +38,7 @@ func TestReloadSignalReadsTheFolderAtOnce(t *testing.T) {
 	s.write("hello.yaml", saying("one"))
 	svc.reload <- struct{}{}
 	svc.reload <- struct{}{} // It is taken once the first has been acted on.
-	s.runToEnd("hello")
+	s.runHello()
 	s.expectSaid("hello", "one")
 }
 
@@ -52,10 +52,10 @@ func TestSwappedConfigMapIsNoticed(t *testing.T) {
 	publish("..1", "one")
 	s.check(os.Symlink("..data/hello.yaml", filepath.Join(s.dir, "hello.yaml")))
 	svc := s.serve()
-	s.runToEnd("hello")
+	s.runHello()
 	publish("..2", "two")
 	svc.awaitLog("job loaded")
-	s.runToEnd("hello")
+	s.runHello()
 	s.expectSaid("hello", "one", "two")
 }
 
@@ -63,7 +63,7 @@ func TestRemovedJobKeepsItsHistory(t *testing.T) {
 	s := newSite(t)
 	s.write("hello.yaml", saying("one"))
 	svc := s.serve()
-	ran := s.runToEnd("hello")
+	ran := s.runHello()
 	s.check(os.Remove(filepath.Join(s.dir, "hello.yaml")))
 	svc.awaitLog("job removed")
 	if _, err := s.client.Start(t.Context(), "hello", control.StartRequest{}); !errors.Is(err, job.ErrNotFound) {
@@ -100,7 +100,7 @@ func TestBrokenFileAtStartLeavesTheOthersServed(t *testing.T) {
 	s.write("hello.yaml", saying("one"))
 	s.write("twin.yaml", "name: hello\n"+saying("twin"))
 	s.serve()
-	s.runToEnd("hello")
+	s.runHello()
 	s.expectSaid("hello", "one")
 	if s.info("broken").Problem == "" || !strings.Contains(s.info("twin").Problem, "another job named hello") {
 		t.Errorf("the problems are %q and %q", s.info("broken").Problem, s.info("twin").Problem)

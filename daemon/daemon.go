@@ -108,10 +108,10 @@ func Serve(ctx context.Context, opts Options) error {
 
 // unlessEnded drops the error of a service that was told to end.
 func unlessEnded(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 func (d *daemon) serve(ctx context.Context, jobs *catalog) error {

@@ -77,7 +77,7 @@ func TestWaitsForNATSAtStartAndLater(t *testing.T) {
 	s.server.Restart()
 	svc.awaitLog("connected to NATS again")
 	s.expectSaid("hello", "hello")
-	s.runToEnd("hello")
+	s.runHello()
 }
 
 func TestSecondServiceStandsByUntilTheFirstLeaves(t *testing.T) {
@@ -87,7 +87,7 @@ func TestSecondServiceStandsByUntilTheFirstLeaves(t *testing.T) {
 	s.expectSaid("hello", "hello")
 	second := s.launch(func(o *daemon.Options) { o.Store = kv.Memory() })
 	second.awaitLog("--state nats")
-	s.runToEnd("hello")
+	s.runHello()
 	s.expectSaid("hello", "hello", "hello")
 	if isClosed(second.ready) {
 		t.Fatal("both services are ready")
@@ -131,7 +131,7 @@ func TestHistoryIsPruned(t *testing.T) {
 	s.write("hello.yaml", saying("hello"))
 	first := s.serve()
 	for range 5 {
-		s.runToEnd("hello")
+		s.runHello()
 	}
 	s.check(first.stop())
 	s.serve(func(o *daemon.Options) { o.Retention.Runs = 2 }).awaitLog("history pruned")

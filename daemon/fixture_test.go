@@ -170,9 +170,9 @@ func (s *site) expectSaid(name string, want ...string) {
 	}
 }
 
-func (s *site) runToEnd(name string) job.Run {
+func (s *site) runHello() job.Run {
 	s.Helper()
-	run, err := s.client.Start(s.Context(), name, control.StartRequest{Wait: true})
+	run, err := s.client.Start(s.Context(), "hello", control.StartRequest{Wait: true})
 	s.check(err)
 	return run
 }

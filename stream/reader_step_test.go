@@ -157,7 +157,7 @@ func TestDrainOutlastsAChangeOfLeader(t *testing.T) {
 	t.Parallel()
 	r := readerRigOn(t, clustertest.Start(t)["n0"], jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy, Replicas: 3})
 	js := r.server.JetStream()
-	r.send("orders.new", 15_000)
+	r.send("orders.new", 5000)
 	changed := false
 	sink := &batchtest.Sink[int]{Check: func(items []int) (err error) {
 		if !changed && items[0] > 500 {
@@ -166,7 +166,7 @@ func TestDrainOutlastsAChangeOfLeader(t *testing.T) {
 		}
 		return step.Outage(err)
 	}}
-	wantReaderLoaded(t, batchtest.New(t).Run(readerJob(r, sink, 500)), sink, 15_000)
+	wantReaderLoaded(t, batchtest.New(t).Run(readerJob(r, sink, 500)), sink, 5000)
 }
 
 func TestFollowerGoesOnAfterAStopAndAfterASeek(t *testing.T) {

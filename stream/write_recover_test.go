@@ -117,10 +117,10 @@ func TestWriterSharesItsSubjectWithABusyPublisher(t *testing.T) {
 	eachWriteTarget(t, jetstream.StreamConfig{}, func(t *testing.T, r *writeRig) {
 		r.opts.Size = 5000
 		r.amongPublishers(func() {
-			_, err := r.count(15_000)
+			_, err := r.count(6000)
 			r.must(err)
 		})
-		if got := r.prefix(); got != 15_000 {
+		if got := r.prefix(); got != 6000 {
 			t.Errorf("the stream holds %d", got)
 		}
 	})

@@ -163,10 +163,10 @@ func startNow(ctx context.Context, s Service, req Request) (answer func() (reply
 	wait := body.Wait
 	body.Wait, body.By = false, cmp.Or(body.By, req.By)
 	run, err := s.Start(ctx, req.Job, body)
-	if err != nil || !wait {
-		return func() (reply, error) { return ofRun(run, err) }, false, nil
+	if err == nil && wait {
+		return func() (reply, error) { return ofRun(s.Status(ctx, req.Job, RunRequest{Run: run.ID, Wait: true})) }, true, nil
 	}
-	return func() (reply, error) { return ofRun(s.Status(ctx, req.Job, RunRequest{Run: run.ID, Wait: true})) }, true, nil
+	return func() (reply, error) { return ofRun(run, err) }, false, nil
 }
 
 func later[Body any](req Request, slow bool, answer func(Body) (reply, error)) (func() (reply, error), bool, error) {

@@ -62,7 +62,7 @@ func (c Command) Start(t testing.TB, args ...string) *Process {
 		p.Listen, p.HTTP = freeAddress(t), freeAddress(t)
 		env = append(env, "BATCHD_LISTEN="+p.Listen, "BATCHD_HTTP="+p.HTTP)
 	}
-	p.cmd.Dir, p.cmd.Env, p.cmd.SysProcAttr = c.Dir, append(env, c.Env...), inGroup(j.group)
+	p.cmd.Dir, p.cmd.Env, p.cmd.SysProcAttr = c.Dir, slices.Concat(env, c.Env), inGroup(j.group)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = c.Stdin, &p.stdout, &p.stderr
 	p.cmd.WaitDelay = time.Second // A child of a killed process may hold its output open.
 	if err := p.cmd.Start(); err != nil {

@@ -91,7 +91,7 @@ func TestNothingIsAckedWhilePostgresIsDown(t *testing.T) {
 	tr.start().Until("it acked the first message", func() bool { return tr.written() == 1 && tr.consumer().AckFloor.Stream == 1 })
 	must(t, tr.postgres.Stop())
 	rows := check.All(1001)
-	tr.nats.publish("in.items", jsonLines(t, rows[1:]))
+	tr.nats.publish(jsonLines(t, rows[1:]))
 	tr.process.Await(outage)
 	tr.holdsFloor(1)
 	tr.process.Kill()

@@ -27,7 +27,7 @@ func TestBadMessageFailsItsChunkAndARestartGoesOn(t *testing.T) {
 			p.reader.fill = func(tr *trial) {
 				lines := tr.lines()
 				tr.nats.createStream(jetstream.StreamConfig{Name: "IN", Subjects: []string{"in.>"}})
-				tr.nats.publish("in.items", slices.Insert(lines, 249, c.message))
+				tr.nats.publish(slices.Insert(lines, 249, c.message))
 			}
 			tr := p.setUp(t)
 			for range 2 {

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"crypto/rand"
 	"os"
 	"os/exec"
 	"path"
@@ -110,7 +111,7 @@ func freeze(tr *trial) bool {
 		tr.process, tr.seen = old, oldSeen
 		tr.useData(oldData)
 	}
-	tr.useData("data" + strconv.Itoa(old.PID()))
+	tr.useData("data-" + rand.Text())
 	if tr.reader.in == inNATS && tr.random.IntN(2) == 0 {
 		tr.forgot = true
 	} else {

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/batchd/batchd/internal/pgtest"
-	"github.com/batchd/batchd/internal/s3test"
 )
 
 var (
@@ -31,17 +30,16 @@ const (
 // TestEveryPair runs every reader into every writer under random faults. A fault counts if the process
 // had committed before it, the fault took effect, and the step committed again after it.
 func TestEveryPair(t *testing.T) {
+	t.Parallel()
 	h := &harness{counts: map[string]int{}, lanes: make(chan *pgtest.Server, lanes)}
 	for range lanes {
 		h.lanes <- pgtest.Own(t)
 	}
-	all := pairs()
-	var groups sync.WaitGroup
-	for group, withS3 := range map[string]bool{"local": false, "s3": true} { // The others need not wait for S3 to start.
-		own := slices.DeleteFunc(slices.Clone(all), func(p pair) bool { return p.uses(inS3) != withS3 })
-		groups.Go(func() { t.Run(group, func(t *testing.T) { h.runGroup(t, own) }) })
+	var all sync.WaitGroup
+	for _, p := range pairs() {
+		all.Go(func() { t.Run(p.reader.name+"-to-"+p.writer.name, func(t *testing.T) { h.runPair(t, p.plan, p.due) }) })
 	}
-	groups.Wait()
+	all.Wait()
 	total := 0
 	for _, name := range slices.Sorted(maps.Keys(h.counts)) {
 		t.Logf("%5d %s", h.counts[name], name)
@@ -87,19 +85,6 @@ type harness struct {
 	mu     sync.Mutex
 	counts map[string]int
 	trials int
-}
-
-func (h *harness) runGroup(t *testing.T, group []pair) {
-	var bucket *s3test.Bucket
-	if group[0].uses(inS3) {
-		bucket = s3test.NewBucket(t)
-	}
-	var all sync.WaitGroup
-	for _, p := range group {
-		p.bucket = bucket
-		all.Go(func() { t.Run(p.reader.name+"-to-"+p.writer.name, func(t *testing.T) { h.runPair(t, p.plan, p.due) }) })
-	}
-	all.Wait()
 }
 
 // runPair runs trials until the pair has had its faults.

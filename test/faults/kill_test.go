@@ -172,7 +172,7 @@ func TestPositionOutlivesAShutdown(t *testing.T) {
 	p.reader.yaml = "stream: {subject: in.items, follow: true}"
 	tr := p.setUp(t)
 	for _, total := range []int{100, 150} {
-		tr.nats.publish("in.items", jsonLines(t, check.All(total)[tr.items:]))
+		tr.nats.publish(jsonLines(t, check.All(total)[tr.items:]))
 		tr.items = total
 		process := tr.command.Start(t, "run", "job.yaml", "items=0")
 		process.Until("it wrote all", func() bool { return tr.written() >= total })

@@ -75,7 +75,7 @@ func streamReader(retention jetstream.RetentionPolicy) reader {
 			if retention == jetstream.InterestPolicy { // It keeps nothing until the step has made its consumer.
 				tr.command.Run(tr.t, "run", "job.yaml", "items=0").Expect(0)
 			}
-			tr.nats.publish("in.items", tr.lines())
+			tr.nats.publish(tr.lines())
 		},
 	}
 }
@@ -116,8 +116,8 @@ func fillFolder(tr *trial) {
 const padding = 1900
 
 func fillBucket(tr *trial) {
-	tr.bucket.Put(tr.prefix+"/in.jsonl", []byte(strings.Join(tr.lines(), strings.Repeat(" ", padding)+"\n")))
-	tr.bucket.Put(tr.prefix+"/other.jsonl", []byte(tr.lines()[0]))
+	tr.bucket.Put("in.jsonl", []byte(strings.Join(tr.lines(), strings.Repeat(" ", padding)+"\n")))
+	tr.bucket.Put("other.jsonl", []byte(tr.lines()[0]))
 }
 
 func fillList(tr *trial) {

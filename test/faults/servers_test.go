@@ -72,9 +72,10 @@ func (s *natsServer) stream(name string) jetstream.Stream {
 	return stream
 }
 
-// publish stores a message for each line.
-func (s *natsServer) publish(subject string, lines []string) {
+// publish stores a message in the input stream for each line.
+func (s *natsServer) publish(lines []string) {
 	s.t.Helper()
+	const subject = "in.items"
 	for i, line := range lines {
 		if i%2000 != 0 && i < len(lines)-1 {
 			must(s.t, s.js.Conn().Publish(subject, []byte(line)))

@@ -2,10 +2,9 @@ package faults
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	mathrand "math/rand/v2"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -35,8 +34,7 @@ type plan struct {
 	settings string
 	// postgres is a server that the trial may restart; with none it uses the shared one.
 	postgres *pgtest.Server
-	bucket   *s3test.Bucket
-	random   *mathrand.Rand
+	random   *rand.Rand
 }
 
 // A trial is a plan with its servers, files and process. batchd reaches each server through a proxy.
@@ -45,7 +43,7 @@ type trial struct {
 	t       *testing.T
 	nats    *natsServer
 	db      pgtest.DB
-	prefix  string
+	bucket  *s3test.Bucket
 	proxies map[medium]*proxy
 
 	command proctest.Command
@@ -62,7 +60,7 @@ func (p plan) uses(m medium) bool { return p.reader.in == m || p.writer.in == m 
 func (p plan) setUp(t *testing.T) *trial {
 	t.Helper()
 	tr := &trial{plan: p, t: t, command: proctest.New(t), proxies: map[medium]*proxy{}, data: "data"}
-	tr.random = cmp.Or(p.random, mathrand.New(mathrand.NewPCG(*seed, 0)))
+	tr.random = cmp.Or(p.random, rand.New(rand.NewPCG(*seed, 0)))
 	if must(t, os.Mkdir(tr.path("disk"), 0o700)); p.smallDisk {
 		mountDisk(t, tr.path("disk"))
 	}
@@ -83,12 +81,9 @@ func (p plan) setUp(t *testing.T) *trial {
 		behind(inPostgres, "DATABASE_URL", tr.db.URL, either(p.writer.in == inPostgres, "with saved as", ""))
 	}
 	if p.uses(inS3) {
-		tr.prefix = rand.Text()
-		for _, name := range []string{"AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} {
-			tr.command = tr.command.With(name + "=" + os.Getenv(name)) // s3test has set them.
-		}
-		tr.command = tr.command.With("BUCKET=" + p.bucket.URL(tr.prefix))
-		behind(inS3, "AWS_ENDPOINT_URL", os.Getenv("AWS_ENDPOINT_URL"),
+		tr.bucket = s3test.ParallelBucket(t)
+		tr.command = tr.command.With(tr.bucket.Env()...).With("BUCKET=" + strings.TrimSuffix(tr.bucket.URL(""), "/"))
+		behind(inS3, "AWS_ENDPOINT_URL", tr.bucket.Server().String(),
 			either(p.writer.in == inS3, either(tr.random.IntN(2) == 0, "PUT ", `"checkpoint"`), ""))
 	}
 	tr.useData("data")

@@ -90,7 +90,7 @@ func streamWriter() writer {
 func bucketOutput(tr *trial, _ int) ([]check.Row, error) {
 	var data []byte
 	for _, key := range tr.bucket.Keys() {
-		if name, own := strings.CutPrefix(key, tr.prefix+"/out/"); own && !strings.HasPrefix(name, ".") {
+		if name, own := strings.CutPrefix(key, "out/"); own && !strings.HasPrefix(name, ".") {
 			data = append(data, tr.bucket.Get(key)...)
 		}
 	}
