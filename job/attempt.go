@@ -223,8 +223,7 @@ func (a *attempt) save() error {
 				}
 				return err
 			}
-			// The other write may be the run's creation, an earlier owner's last, or one of this attempt's
-			// own whose answer was lost.
+			// The other write may be an earlier owner's last, or one of this attempt's own whose answer was lost.
 			found, err := load[runRecord](ctx, a.store, key)
 			if err != nil {
 				return err

@@ -49,9 +49,10 @@ func (r *Runner) cursorsInUse(ctx context.Context, j Job) (map[string]boundCurso
 		if err != nil {
 			return nil, err
 		}
-		if run.exists() {
-			add(&run.value)
+		if !run.exists() {
+			run.value = t.record(j.Name)
 		}
+		add(&run.value)
 	}
 	if len(cursors) == 0 {
 		add(r.outline(j, nil))

@@ -79,21 +79,37 @@ func (r *Runner) Runs(ctx context.Context, name string, page Page) ([]Run, error
 	if err != nil {
 		return nil, err
 	}
+	records, err := r.loadRuns(ctx, name, &l.value, page)
+	runs := make([]Run, len(records))
+	for i := 0; i < len(runs) && err == nil; i++ {
+		runs[i], err = r.view(ctx, records[i], &l.value)
+	}
+	return runs, err
+}
+
+// loadRuns is loadRun for a page.
+func (r *Runner) loadRuns(ctx context.Context, name string, l *ledger, page Page) (records []runRecord, _ error) {
 	within := kv.Range{Prefix: kv.Key("run", name), Reverse: true}
 	if page.After != "" {
 		within.After = runKey(name, page.After)
 	}
-	runs := []Run{}
 	for record, err := range list[runRecord](ctx, r.store, within) {
 		if err != nil {
 			return nil, err
 		}
-		run, err := r.view(ctx, record.value, &l.value)
-		if runs = append(runs, run); err != nil || len(runs) == page.limit() {
-			return runs, err
+		if records = append(records, record.value); len(records) == page.limit() {
+			break
 		}
 	}
-	return runs, nil
+	for _, t := range l.Tickets {
+		if page.After == "" || t.ID < page.After {
+			records = append(records, t.record(name))
+		}
+	}
+	// Being stable, the sort leaves a stored run before its ticket.
+	slices.SortStableFunc(records, func(a, b runRecord) int { return cmp.Compare(b.ID, a.ID) })
+	records = slices.CompactFunc(records, func(a, b runRecord) bool { return a.ID == b.ID })
+	return records[:min(len(records), page.limit())], nil
 }
 
 // loadRun returns a stored run, or the one that its ticket stands for until it is stored.

@@ -3,6 +3,7 @@ package job_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -67,6 +68,33 @@ func TestRunsQueueBeyondTheConcurrency(t *testing.T) {
 	for _, run := range runs {
 		equal(t, "attempts", p.await(run, job.Completed).Attempts, 1)
 	}
+}
+
+func TestHistoryPagesThroughQueuedAndStoredRuns(t *testing.T) {
+	g := newGate()
+	j := daily(g.step("a"))
+	p := newRig(t).open(j)
+	for _, day := range []string{"day=1", "day=2", "day=3", "day=4"} {
+		p.start(j, with(day))
+	}
+	<-g.entered
+	p.ends(job.Stopped)(p.Stop(p.ctx, j.Name, p.start(j, with("day=3")).ID))
+	p.start(j, with("day=5"))
+
+	var pages [][]string
+	for page := (job.Page{Limit: 2}); ; {
+		runs, err := p.Runs(p.ctx, j.Name, page)
+		if p.must(err); len(runs) == 0 {
+			break
+		}
+		var shown []string
+		for _, run := range runs {
+			shown, page.After = append(shown, fmt.Sprintf("%s:%s", run.Params["day"], run.Status)), run.ID
+		}
+		pages = append(pages, shown)
+	}
+	equal(t, "pages", pages, "[[5:QUEUED 4:QUEUED] [3:STOPPED 2:QUEUED] [1:RUNNING]]")
+	close(g.pass)
 }
 
 func TestStoppedRunWaitsForAStart(t *testing.T) {

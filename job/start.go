@@ -6,7 +6,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/batchd/batchd/kv"
 	"github.com/batchd/batchd/step"
 )
 
@@ -117,12 +116,7 @@ func (r *Runner) enter(ctx context.Context, j Job, req Request, wanted ticket) (
 		return Run{}, err
 	case a.run.ID == "":
 		return Run{}, a.refusal
-	case a.created:
-		// Its owner may have come first, and writes the record anyway if this write is lost to a crash.
-		if _, err := put(ctx, r.store, runKey(j.Name, a.run.ID), a.run, kv.Absent); err != nil && !errors.Is(err, kv.ErrConflict) {
-			return Run{}, err
-		}
-	default:
+	case !a.created: // A new run is only its ticket, until its owner writes the record.
 		if found, err := load[runRecord](ctx, r.store, runKey(j.Name, a.run.ID)); err != nil {
 			return Run{}, err
 		} else if found.exists() {
@@ -239,7 +233,9 @@ func (a *admission) replace(ctx context.Context, last *ticket, anonymous bool) e
 		return nil
 	}
 	a.ledger.remove(last.ID)
-	a.ledger.Tickets = append(a.ledger.Tickets, &ticket{ID: last.ID, Identity: last.Identity, Status: Queued, Order: Abandoned})
+	a.ledger.Tickets = append(a.ledger.Tickets, &ticket{
+		ID: last.ID, Identity: last.Identity, Params: last.Params, By: last.By, Status: Queued, Order: Abandoned,
+	})
 	return a.create(ctx)
 }
 
