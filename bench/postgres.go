@@ -72,7 +72,10 @@ func (db *database) holds(lastID, rows int) (all bool) {
 
 // copyCommand runs one \copy of psql.
 func (db *database) copyCommand(table, direction, path string) reading {
-	command := fmt.Sprintf(`\copy %s %s '%s' csv header`, table, direction, path)
+	return db.psqlCommand(fmt.Sprintf(`\copy %s %s '%s' csv header`, table, direction, path))
+}
+
+func (db *database) psqlCommand(command string) reading {
 	return db.wait(db.start([]string{"PGTZ=UTC"}, db.psql, "-X", "-c", command, db.url))
 }
 

@@ -30,6 +30,13 @@ func (l *lab) complete(client *control.Client, name string) {
 	hasStatus(job.Completed)(client.Start(ctx, name, control.StartRequest{Wait: true}))
 }
 
+// requestAndWait is complete in one request, where the client would poll.
+func (b *broker) requestAndWait(name string) {
+	var run job.Run
+	decode(get(b.conn.Request("batchd.start."+name, []byte(`{"wait":true}`), patience)).Data, &run)
+	hasStatus(job.Completed)(run, nil)
+}
+
 func hasStatus(want job.Status) func(job.Run, error) {
 	return func(run job.Run, err error) {
 		require(get(run, err).Status == want, "a run of %s is %s in place of %s: %s", run.Job, run.Status, want, run.Error)
@@ -90,7 +97,7 @@ func controlSuite(l *lab) {
 				get(probe.Write(make([]byte, 512)))
 				must(probe.Sync())
 			})
-			ls.time(waited, func() { l.complete(client, "one") })
+			ls.time(waited, func() { b.requestAndWait("one") })
 		}
 		for range max(1, l.scaled(10)) {
 			l.timeVerbs(&ls, client)

@@ -31,6 +31,16 @@ func (c csvLoad) byBatchd(name, mode string) *trial {
 	return c.trial(name, func() reading { return c.load(mode) })
 }
 
+// overStored is a trial whose table has an older row for every key.
+func (c csvLoad) overStored(name string, load func() reading) *trial {
+	return c.trial(name, func() reading {
+		c.exec("insert into orders select id, customer_id, sku, 0, price, placed_at from stored order by id")
+		c.exec("vacuum analyze orders")
+		c.exec("checkpoint")
+		return load()
+	})
+}
+
 // tablesSuite compares whole processes of batchd and psql.
 func tablesSuite(l *lab) {
 	rows := l.scaled(1_000_000)
@@ -40,11 +50,10 @@ func tablesSuite(l *lab) {
 
 	copyFrom := c.trial("`psql \\copy from`", func() reading { return db.copyCommand("orders", "from", c.path) })
 	insert, upsertNew := c.byBatchd("CSV to Postgres", "insert"), c.byBatchd("upsert, new keys", "upsert")
-	upsertStored := c.trial("upsert, stored keys", func() reading {
-		db.exec("insert into orders select id, customer_id, sku, 0, price, placed_at from stored order by id")
-		db.exec("vacuum analyze orders")
-		db.exec("checkpoint")
-		return c.load("upsert")
+	upsertStored := c.overStored("upsert, stored keys", func() reading { return c.load("upsert") })
+	upsertInside := c.overStored("the same from a table, in one statement", func() reading {
+		return db.psqlCommand(`insert into orders table stored on conflict (id) do update set (customer_id, sku, quantity, price, placed_at) =
+			(excluded.customer_id, excluded.sku, excluded.quantity, excluded.price, excluded.placed_at)`)
 	})
 	copyTo := &trial{name: "`psql \\copy to`", run: func() reading {
 		path := filepath.Join(l.folder(), "out.csv")
@@ -54,13 +63,14 @@ func tablesSuite(l *lab) {
 		path := filepath.Join(l.folder(), "out.csv")
 		return checked(l.wait(l.startJob(nil, db.read(), writeTo(path))), c.want, fileRecords(path))
 	}}
-	l.interleave(copyFrom, insert, upsertNew, upsertStored, copyTo, export)
+	l.interleave(copyFrom, insert, upsertNew, upsertStored, upsertInside, copyTo, export)
 
 	l.trialTable(count(rows)+" rows of six columns, timed as whole processes.", "Baseline", "Share of it")
 	l.trialRow(copyFrom, "", "")
 	l.trialRow(insert, copyFrom.name, atLeast(insert.over(copyFrom), 0.8))
 	l.trialRow(upsertNew, insert.name, atLeast(upsertNew.over(insert), 0.5))
 	l.trialRow(upsertStored, insert.name, atLeast(upsertStored.over(insert), 0.5))
+	l.trialRow(upsertInside, insert.name, number(upsertInside.over(insert)))
 	l.trialRow(copyTo, "", "")
 	l.trialRow(export, copyTo.name, atLeast(export.over(copyTo), 0.5))
 }
