@@ -88,6 +88,13 @@ func parseISO(text string) (moment time.Time, zoned, ok bool) {
 		return moment, false, false
 	}
 	const clock = len(time.DateOnly)
+	if local, inUTC := strings.CutSuffix(text[clock:], "+00"); inUTC && strings.HasPrefix(local, " ") {
+		// This is how the server writes most times, and as RFC 3339 they parse several times as fast.
+		respelt := append(append(append(append(make([]byte, 0, 40), text[:clock]...), 'T'), local[1:]...), 'Z')
+		if moment.UnmarshalText(respelt) == nil {
+			return moment, true, moment.Year() > 0
+		}
+	}
 	var layouts []string
 	switch zoned = strings.ContainsAny(text[clock:], "Z+-"); {
 	case len(text) == clock:
