@@ -20,10 +20,10 @@ const noTail = math.MaxUint64
 
 // An extent is what a step settles at its first start, and keeps in its context.
 type extent struct {
-	// Stream, Subjects and Ranged tell a later [Purge] what was read.
+	// Stream, Subjects and Began tell a later [Purge] what was read.
 	Stream   string    `json:"stream"`
 	Subjects []string  `json:"subjects"`
-	Ranged   bool      `json:"ranged,omitempty"`
+	Began    uint64    `json:"began,omitempty"`
 	Created  time.Time `json:"created"`
 	// After is where the step began. It stands in for the position until the first commit, because the
 	// ack floor can move without an ack: a server acks a delivered message that the stream removes.
@@ -103,7 +103,7 @@ func (in *input) resume(ctx context.Context, consumer *durable, from step.Checkp
 			return at, span, err
 		}
 	}
-	span.Stream, span.Subjects, span.Ranged = in.name, in.filters, in.ranged()
+	span.Stream, span.Subjects, span.Began = in.name, in.filters, at.Began
 	return at, span, extentKey.Set(in.x.Context, span)
 }
 

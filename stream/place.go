@@ -18,6 +18,8 @@ type place struct {
 	Subjects []string  `json:"subjects"`
 	// Sequence is the last one that was read or passed over.
 	Sequence uint64 `json:"sequence"`
+	// Began is where start, from or a seek put the reader, which has read all of its subjects since.
+	Began uint64 `json:"began,omitempty"`
 	// Witness is the last message read, and WitnessTime when it was stored, in Unix nanoseconds.
 	Witness     uint64 `json:"witness,omitempty"`
 	WitnessTime int64  `json:"witness_time,omitempty"`
@@ -61,7 +63,7 @@ func parseLandmark(key, text string) (landmark, error) {
 }
 
 func (in *input) placeAfter(sequence uint64) place {
-	return place{Stream: in.name, Created: in.info.Created, Subjects: in.filters, Sequence: sequence}
+	return place{Stream: in.name, Created: in.info.Created, Subjects: in.filters, Sequence: sequence, Began: sequence}
 }
 
 func (in *input) placeBefore(ctx context.Context, mark landmark) (_ place, err error) {

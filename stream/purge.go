@@ -96,8 +96,8 @@ func (in *input) readBy(ctx context.Context, s step.Summary, whole cut) (cuts []
 			if err != nil {
 				return nil, err
 			}
-			// A purge cannot spare what lies before a range.
-			if !span.Created.Equal(in.info.Created) || span.Ranged && first != nil && first.Sequence <= span.After {
+			// A purge cannot spare what lies before the reader's beginning.
+			if !span.Created.Equal(in.info.Created) || first != nil && first.Sequence <= span.Began {
 				c.through = 0
 			}
 			cuts = append(cuts, c)

@@ -52,6 +52,7 @@ func TestPurgeKeepsWhatTheRunDidNotRead(t *testing.T) {
 		"a crossing subject":    {stream.Reader{Subject: []string{"in.a.*"}}, "in.*.x", []string{"2", "3", "4"}},
 		"an unrelated subject":  {stream.Reader{Subject: []string{"in.a.*"}}, "in.b.>", []string{"1", "3", "5"}},
 		"after a range":         {stream.Reader{Stream: "IN", Until: "3"}, "", []string{"4", "5"}},
+		"messages before start": {stream.Reader{Stream: "IN", Start: "3"}, "", []string{"1", "2", "3", "4", "5"}},
 		"messages before range": {stream.Reader{Stream: "IN", From: "3"}, "", []string{"1", "2", "3", "4", "5"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -69,6 +70,39 @@ func TestPurgeKeepsWhatTheRunDidNotRead(t *testing.T) {
 			}})
 			if got := kit.Messages("IN"); run.Status != job.Completed || !slices.Equal(got, test.kept) {
 				t.Errorf("the stream keeps %v, want %v; the run's error is %q", got, test.kept, run.Error)
+			}
+		})
+	}
+}
+
+func TestPurgeKeepsWhatEarlierRunsPassedOver(t *testing.T) {
+	t.Parallel()
+	for _, way := range []string{"start", "seek"} {
+		t.Run(way, func(t *testing.T) {
+			kit := batchtest.New(t)
+			kit.Stream("IN", "in.>")
+			kit.Publish("in.x", "1", "2")
+			reader := stream.Reader{NATS: kit.NATS, Stream: "IN"}
+			if way == "start" {
+				reader.Start = "new"
+			}
+			archive := job.Job{Name: "archive", Steps: []step.Step{
+				step.Copy("drain", reader, &batchtest.Sink[item.Item]{}, step.Options{}),
+				step.Tasklet("purge", func(ctx context.Context, x *step.Execution) (step.Repeat, error) {
+					return stream.Purge{NATS: kit.NATS, Stream: "IN", Through: new(x.Steps["drain"].LastSequence)}.Call(ctx, x)
+				}),
+			}}
+			if way == "seek" {
+				runner := kit.Runner(archive)
+				if _, err := runner.Seek(t.Context(), "archive", job.Seek{To: "last"}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			kit.Run(archive)
+			kit.Publish("in.x", "3")
+			run := kit.Run(archive)
+			if got := kit.Messages("IN"); run.Status != job.Completed || run.Step("drain").Read != 1 || !slices.Equal(got, []string{"1", "2", "3"}) {
+				t.Errorf("the stream keeps %v after %+v", got, run)
 			}
 		})
 	}

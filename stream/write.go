@@ -59,7 +59,7 @@ func (s Writer) Open(ctx context.Context, x *step.Execution, saved step.Checkpoi
 		return nil, saved, to.outside(encoder.subjects)
 	}
 	w := &writeSession{
-		encoder: encoder, to: to, end: to.State.LastSeq, assured: opened,
+		x: x, encoder: encoder, to: to, end: to.State.LastSeq, assured: opened,
 		search: tailSearch{in: to, key: newStampKey(saved.Key), filter: s.filter(to)},
 	}
 	w.state = writeState{
@@ -109,6 +109,7 @@ const writeInsistence = 3
 // stream's end. Among others that condition would rarely hold, and the fence is the server's memory of ids: a
 // rival's first message has the id of this writer's next. Before that memory can fade, the writer looks.
 type writeSession struct {
+	x         *step.Execution
 	encoder   *writeEncoder
 	to        *destination
 	publisher *publisher
@@ -127,6 +128,9 @@ type writeSession struct {
 // Encode implements [step.Writer].
 func (w *writeSession) Encode(items []item.Item, sequences []uint64) (step.Write, error) {
 	msgs, faults := w.encoder.encode(items, sequences)
+	if err := refuseLoop(w.x, &w.encoder.limits, msgs); err != nil {
+		return nil, err
+	}
 	stored, _ := slices.BinarySearch(sequences, w.encoder.next)
 	return func(_ context.Context, from, to int) error {
 		// A fault counts among the stored too, so that an item that was skipped before a crash is after it.

@@ -28,6 +28,21 @@ type writeEncoder struct {
 	next uint64
 }
 
+// refuseLoop fails if a step that follows a stream would read its own messages, and so never rest.
+func refuseLoop(x *step.Execution, to *destination, msgs []outgoing) error {
+	if !x.Follows || to.Config.SubjectTransform != nil {
+		return nil
+	}
+	span, _ := extentKey.Get(x.Context)
+	for i := 0; span.Stream == to.Config.Name && i < len(msgs); i++ {
+		if subject := msgs[i].subject; anyFilterCovers(span.Subjects, subject) && to.checkSubject(subject) == nil {
+			return fmt.Errorf("the step follows %s, so it would read what it writes to %s, without end: narrow the reader's subject, "+
+				"or write to another", strings.Join(span.Subjects, ", "), subject)
+		}
+	}
+	return nil
+}
+
 type writeHeader struct {
 	name  string
 	value *eval.Renderer

@@ -207,3 +207,15 @@ func BenchmarkWriterInACluster(b *testing.B) {
 		})
 	}
 }
+
+func TestFollowerMayNotWriteWhatItReads(t *testing.T) {
+	t.Parallel()
+	kit := batchtest.New(t)
+	kit.Stream("IN", "in.>")
+	kit.Publish("in.raw", "1")
+	ran := kit.RunStep(step.Copy("clean", stream.Reader{NATS: kit.NATS, Subject: []string{"in.>"}, Follow: true},
+		stream.Writer{NATS: kit.NATS, Subject: "in.clean"}, step.Options{}))
+	if got := kit.Messages("IN"); !strings.Contains(ran.Error, "would read what it writes to in.clean") || len(got) != 1 {
+		t.Errorf("the stream holds %v, and the step's error is %q", got, ran.Error)
+	}
+}
