@@ -80,6 +80,12 @@ func (v Value) row() *row         { return (*row)(v.ptr) }
 // Text returns a text value.
 func Text(s string) Value { return spanning(formText, s, 0) }
 
+// JSONNull returns a null that a column of JSON holds as a value. To all but [Value.IsJSONNull] it is null.
+func JSONNull() Value { return Value{n: 1} }
+
+// IsJSONNull reports whether the value came from [JSONNull].
+func (v Value) IsJSONNull() bool { return v.form == formNull && v.n == 1 }
+
 // Bool returns a boolean value.
 func Bool(b bool) Value {
 	v := Value{tag: tag{form: formBool}}

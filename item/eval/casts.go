@@ -14,6 +14,7 @@ import (
 
 var castFunctions = map[string]function{
 	"string": takes(func(args []item.Value) (item.Value, error) { return item.Text(args[0].String()), nil }, anyType),
+	"bytes":  takes(func(args []item.Value) (item.Value, error) { return item.Bytes(args[0].AppendText(nil)), nil }, anyType),
 	"number": takes(first, asNumber),
 	"float":  takes(first, asNumber),
 	"int":    takes(rounder(apd.RoundDown), asNumber),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -19,11 +20,19 @@ import (
 // modifierBase is what PostgreSQL adds to a length or a precision to make a type modifier.
 const modifierBase = 4
 
+const moneyOID = 790
+
+// plainMoney matches a number of whole cents, or an amount as the server prints it.
+var plainMoney = regexp.MustCompile(`^(-?\$?\d+(\.\d{0,2}0*)?|-?\pS\d{1,3}(,\d{3})*(\.\d\d)?)$`)
+
 var errNUL = errors.New("the text holds a NUL character, which PostgreSQL cannot store")
 
 // isNull reports whether a column of this type stores v as null.
 func (t *dataType) isNull(v item.Value, untyped bool) bool {
-	return v.Kind() == item.KindNull || untyped && !t.isText && v.Kind() == item.KindText && v.String() == ""
+	if v.Kind() == item.KindNull {
+		return !v.IsJSONNull() || !t.isJSON()
+	}
+	return untyped && !t.isText && v.Kind() == item.KindText && v.String() == ""
 }
 
 // appendCell appends a value that is not null as the type's input text. It refuses what the server would
@@ -41,8 +50,17 @@ func (t *dataType) appendCell(dst []byte, v item.Value, untyped bool) ([]byte, e
 	case pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
 		return t.appendTime(dst, v)
 	case pgtype.ByteaOID:
-		if v.Kind() != item.KindText || !strings.HasPrefix(v.String(), `\x`) {
+		if v.Kind() != item.KindText {
 			return hex.AppendEncode(append(dst, `\x`...), v.AppendText(nil)), nil
+		}
+		if text := v.String(); text != "" && !strings.HasPrefix(text, `\x`) {
+			return dst, fmt.Errorf("%s is text, which may be the bytes or their base64: "+
+				"write bytes(...) or bytes(fromBase64(...)) in map", show(v))
+		}
+	case moneyOID:
+		if !plainMoney.MatchString(strings.TrimSpace(v.String())) {
+			return dst, fmt.Errorf("%s is not an amount such as 1234.50 or $1,234.50, and money would drop its commas or round it: "+
+				"set types in the file reader, or use round(..., 2) in map", show(v))
 		}
 	case pgtype.JSONOID, pgtype.JSONBOID:
 		if !untyped || v.Kind() != item.KindText { // An untyped cell holds JSON as it is written.
@@ -145,7 +163,7 @@ func (t *dataType) appendArray(dst []byte, elements item.Value) (_ []byte, err e
 			dst = append(dst, t.element.delimiter)
 		}
 		switch {
-		case element.Kind() == item.KindNull:
+		case t.element.isNull(element, false):
 			dst = append(dst, "NULL"...)
 		case element.Kind() == item.KindList && !t.element.isJSON():
 			dst, err = t.appendArray(dst, element)

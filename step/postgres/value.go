@@ -87,6 +87,9 @@ func (t *dataType) parse(text string) (item.Value, error) {
 		return orText(item.Bytes(data), text, err)
 	case pgtype.JSONOID, pgtype.JSONBOID:
 		document, err := item.ParseJSON([]byte(text))
+		if document.Kind() == item.KindNull {
+			document = item.JSONNull()
+		}
 		return orText(document, text, err)
 	}
 	if t.element != nil && t.element.delimiter == ',' {

@@ -83,7 +83,16 @@ func TestValuesAreStoredAlikeByEveryWayOfWriting(t *testing.T) {
 		{"mood[]", `"{sad}"`, "{sad}"},
 		{"jsonb[]", `[[1],{"a":1}]`, `{[1],"{\"a\": 1}"}`},
 		{"bytea", item.Bytes([]byte{0, 255, '\\'}), `\x00ff5c`},
-		{"bytea", `"a\\\\"`, `\x615c5c`},
+		{"bytea", `"\\x00ff"`, `\x00ff`},
+		{"bytea", `"AP8="`, refused + "fromBase64"},
+		{"money", `-1234.500`, "-$1,234.50"},
+		{"money", `"$1,234.50"`, "$1,234.50"},
+		{"money", cell("1,50"), refused + "drop its commas"},
+		{"money", cell("1,234"), refused + "drop its commas"},
+		{"money", `1.005`, refused + "round it"},
+		{"jsonb", `null`, "NULL"},
+		{"jsonb", item.JSONNull(), "null"},
+		{"text", item.JSONNull(), "NULL"},
 		{"interval", item.Duration(90*time.Minute + time.Microsecond), "01:30:00.000001"},
 		{"timestamptz", `"2024-03-31T02:30:00.123456+05:30"`, "2024-03-30 21:00:00.123456+00"},
 		{"timestamptz", `"1969-12-31 23:59:59.5"`, "1969-12-31 23:59:59.5+00"},
@@ -133,6 +142,13 @@ func TestValuesAreStoredAlikeByEveryWayOfWriting(t *testing.T) {
 			db.Exec("insert into t values (1) on conflict (id) do update set v = null")
 		}
 	}
+}
+
+func TestCopyOfATableTellsJSONNullFromNull(t *testing.T) {
+	db := database(t, `create table a (id int primary key, j jsonb, list json[]); create table b (like a);
+		insert into a values (1, 'null', array['null', null]::json[]), (2, null, null)`)
+	newRun(t).complete(step.Copy("copy", postgres.Reader{URL: db.URL, Table: "a"}, postgres.Writer{URL: db.URL, Table: "b"}, step.Options{}))
+	equal(t, db.Text("select * from b order by id"), "1|null|{\"null\",NULL}\n2|NULL|NULL")
 }
 
 func TestOnlyASettingInTheURLChangesTheZone(t *testing.T) {

@@ -88,6 +88,9 @@ func newTableWriter(ctx context.Context, c conn, x *step.Execution, w Writer, sa
 	if t.isVolatile {
 		x.Notef("table %s is unlogged or foreign, so a crash of PostgreSQL can part its rows from the checkpoint", t.name)
 	}
+	if x.Replaying && w.Mode == modeUpsert && w.Version == "" {
+		x.Notef("the writer has no version, so replayed items update their rows even where later items have done so since")
+	}
 	e := &encoder{rules: r, matcher: newMatcher(x, r.table, string(w.DeleteIf))}
 	if w.DeleteIf != "" {
 		if e.deleteIf, err = w.DeleteIf.Compile(x); err != nil {
