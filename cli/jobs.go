@@ -13,8 +13,8 @@ import (
 func (a *app) jobsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "jobs",
-		Short:             "List the jobs, each with its newest run",
-		Long:              "List the jobs, each with its newest run. With no service, those are the jobs that have a history.",
+		Short:             "List the jobs, each with its current run",
+		Long:              "List the jobs, each with its current run. With no service, those are the jobs that have a history.",
 		Example:           a.examples("jobs", "jobs --nats nats://nats:4222 --json"),
 		Args:              takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,

@@ -24,7 +24,7 @@ type runAct func(control.Service, context.Context, string, control.RunRequest) (
 // onOneRun completes a command that acts on one run of a job and shows it.
 func (a *app) onOneRun(act runAct, show func(job.Run) error, cmd *cobra.Command) *cobra.Command {
 	var req control.RunRequest
-	cmd.Flags().StringVar(&req.Run, "run", "", "the run's `ID` (default the newest)")
+	cmd.Flags().StringVar(&req.Run, "run", "", "the run's `ID` (default the current one)")
 	cmd.Args, cmd.ValidArgsFunction = takes(1, 1), a.completeJob
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.operateOn(cmd.Context(), args[0], func(service control.Service, name string) error {

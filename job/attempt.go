@@ -27,7 +27,9 @@ type attempt struct {
 // attend takes a claimed run as far as it goes, and gives its ticket back.
 func (r *Runner) attend(ctx context.Context, name string, t ticket) {
 	j, undefined := r.Job(name)
-	j.Name = name
+	if j.Name = name; t.Kind == "" {
+		t.Params = j.withNewDefaults(t.Params)
+	}
 	a := &attempt{worker: r.newWorker(j, new(t.record(name)), t.Skip), ticket: t}
 	a.owns = func(ctx context.Context) error {
 		l, err := load[ledger](ctx, r.store, ledgerKey(name))
@@ -179,9 +181,13 @@ func (a *attempt) setUp(ctx context.Context) error {
 	}, step.Options{Retry: retry})
 	_, err := prepare.Run(ctx, a.execution(""), step.Start{Store: unrecorded{}, Patience: a.opts.Patience, Emit: func(e step.Event) {
 		if e.Kind == step.Retrying {
+			// No step has begun that could show the wait. If this fails, so does the next save.
+			a.record.Error = "waiting to begin: " + a.secrets.message(e.Err)
+			_ = a.save()
 			a.announce(e)
 		}
 	}})
+	a.record.Error = ""
 	return err
 }
 

@@ -54,6 +54,16 @@ func TestRunsThatShareACursorTakeTurns(t *testing.T) {
 	equal(t, "output", sink.Items(), upTo(3))
 }
 
+func TestFailedRunStaysCurrentWhileTheQueueWaitsForIt(t *testing.T) {
+	r, sink := newRig(t), &batchtest.Sink[int]{}
+	j := daily(new(diary).step("first", 1), draining("load", &queue{length: 3}, sink))
+	failed := r.run(j, job.Failed, "day=1")
+	p := r.open(j)
+	queued := p.start(j, job.Request{Params: with("day=2").Params, Firing: &job.Firing{Distinct: true}})
+	equal(t, "abandoned run", p.ends(job.Abandoned)(p.Abandon(p.ctx, j.Name, "")).ID, failed.ID)
+	p.await(queued, job.Completed)
+}
+
 func TestRenamedStreamStepNeedsASeek(t *testing.T) {
 	r, q, sink := newRig(t), &queue{length: 3}, &batchtest.Sink[int]{}
 	r.run(jobOf(draining("old", q, sink)), job.Completed)

@@ -32,12 +32,12 @@ func (r *Runner) Names(ctx context.Context) ([]string, error) {
 	return slices.Compact(names), err
 }
 
-// Status returns a run. An empty id means the newest, where one that is going counts as newer than one that
-// is not, and an ordinary run as newer than a replay or a seek.
+// Status returns a run. An empty id means the current one: that which is running, else one whose consumer the
+// queue waits for, else the newest. An ordinary run comes before a replay or a seek.
 func (r *Runner) Status(ctx context.Context, name, id string) (Run, error) {
 	l, err := load[ledger](ctx, r.store, ledgerKey(name))
 	if err == nil && id == "" {
-		id, err = r.newest(ctx, name, &l.value)
+		id, err = r.current(ctx, name, &l.value)
 	}
 	if err != nil {
 		return Run{}, err
@@ -49,13 +49,8 @@ func (r *Runner) Status(ctx context.Context, name, id string) (Run, error) {
 	return r.view(ctx, record, &l.value)
 }
 
-func (r *Runner) newest(ctx context.Context, name string, l *ledger) (id string, _ error) {
-	for _, t := range slices.Backward(l.Tickets) {
-		if t.Status.Going() && t.Kind == "" {
-			return t.ID, nil
-		}
-	}
-	if t := l.find(func(t *ticket) bool { return t.Status.Going() }); t != nil {
+func (r *Runner) current(ctx context.Context, name string, l *ledger) (id string, _ error) {
+	if t := l.current(); t != nil {
 		return t.ID, nil
 	}
 	for run, err := range list[runRecord](ctx, r.store, kv.Range{Prefix: kv.Key("run", name), Reverse: true}) {

@@ -13,6 +13,8 @@ type ledger struct {
 	Claims uint64 `json:"claims,omitempty"`
 	// Fired holds the latest firing of each trigger.
 	Fired map[string]uint64 `json:"fired,omitempty"`
+	// Identifyings are the sets of identifying parameters that runs have been started with, latest first.
+	Identifyings [][]string `json:"identifyings,omitempty"`
 }
 
 // A ticket is a run's place in the ledger. A run that fails or stops keeps it only to hold its cursors.
@@ -67,6 +69,22 @@ func (l *ledger) holder(t *ticket) (*ticket, string) {
 		}
 	}
 	return nil, ""
+}
+
+// current returns the run that an operator would ask about, or nil if none is going.
+func (l *ledger) current() *ticket {
+	for _, status := range []Status{Running, Queued} {
+		for _, t := range slices.Backward(l.Tickets) {
+			if t.Status != status || t.Kind != "" {
+				continue
+			}
+			if holder, _ := l.holder(t); holder != nil && status == Queued {
+				return holder
+			}
+			return t
+		}
+	}
+	return l.find(func(t *ticket) bool { return t.Status.Going() })
 }
 
 func (t *ticket) record(job string) runRecord {

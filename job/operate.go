@@ -46,7 +46,7 @@ func (r *Runner) Wait(ctx context.Context, name, id string) (Run, error) {
 }
 
 // Stop stops a run after its chunk in hand, and waits for that. The run then waits for a start, whatever
-// its triggers. An empty id means the newest run.
+// its triggers. An empty id means the current run, as in [Runner.Status].
 func (r *Runner) Stop(ctx context.Context, name, id string) (Run, error) {
 	return r.order(ctx, name, id, func(_ *ledger, t *ticket) error {
 		if t.Status.Going() && t.Order == "" {

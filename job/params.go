@@ -2,8 +2,6 @@ package job
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -149,24 +147,15 @@ func (j Job) resolve(given map[string]string, now time.Time) (step.Params, error
 	return params, nil
 }
 
-// identity names the run that has these parameters. It is empty for a job with no identifying ones.
-func (j Job) identity(params step.Params) string {
-	var parts []string
-	for _, p := range j.Params {
-		if !p.NonIdentifying {
-			value := params[p.Name]
-			if value.Type == step.NumberParam && strings.Contains(value.Text, ".") {
-				value.Text = strings.TrimSuffix(strings.TrimRight(value.Text, "0"), ".") // 1.10 and 1.1 name one run.
-			}
-			parts = append(parts, fmt.Sprintf("%s %s %q", p.Name, value.Type, value.Text))
-		}
+// withNewDefaults returns a run's parameters with the defaults of those that the job has gained since.
+func (j Job) withNewDefaults(had storedParams) storedParams {
+	if !slices.ContainsFunc(j.Params, func(p Param) bool { return had[p.Name] == storedParam{} }) {
+		return had
 	}
-	if len(parts) == 0 {
-		return ""
-	}
-	slices.Sort(parts)
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
-	return hex.EncodeToString(sum[:12])
+	defaults, _ := j.resolve(nil, time.Now()) // One with no default is reported where it is used.
+	all := j.storeParams(defaults)
+	maps.Copy(all, had)
+	return all
 }
 
 // storedParams keeps the types that step.Params leaves out of its JSON.

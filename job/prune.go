@@ -36,6 +36,7 @@ func (r *Runner) Prune(ctx context.Context, keep Retention) (pruned int, _ error
 	forgotten := func(at time.Time) bool { return !at.IsZero() && time.Since(at) > max(keep.Age, identityAge) }
 	return pruned, errors.Join(
 		sweep(ctx, r.store, "identity", func(last identityRecord) bool { return last.Status.Finished() && forgotten(last.Ended) }),
+		sweep(ctx, r.store, "replaced", func(last replacer) bool { return forgotten(last.At) }),
 		sweep(ctx, r.store, "checkpoint", func(c checkpointRecord) bool { return forgotten(c.Buried) }))
 }
 

@@ -161,12 +161,8 @@ func (w worker) stepFor(ctx context.Context, group *replayed) (step.Step, *step.
 	if err != nil {
 		return s, nil, err
 	}
+	original.Params = w.job.withNewDefaults(original.Params)
 	x := original.execution(w.job, w.opts.Namespace, group.Step)
-	for name, value := range w.outline(w.job, nil).Params.params() {
-		if _, had := x.Params[name]; !had {
-			x.Params[name] = value
-		}
-	}
 	x.RunID, x.Attempt, x.Partition = w.record.ID, w.record.Attempts, group.Partition
 	s, err = s.Bind(x)
 	return s, x, err

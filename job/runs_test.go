@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,6 +33,65 @@ func TestIdentifyingParametersNameTheRun(t *testing.T) {
 	equal(t, "run that refuses", finished.ID, other.ID)
 	again := r.ends(job.Completed)(r.try(j, job.Request{Params: with("day=2").Params, Again: true}))
 	equal(t, "a new run, and the calls", []any{again.ID != other.ID, len(d.all())}, "[true 4]")
+}
+
+func TestAddedParameterDoesNotRepeatEarlierRuns(t *testing.T) {
+	r, sink := newRig(t), &batchtest.Sink[int]{}
+	load := func(added []job.Param, bad ...int) job.Job {
+		j := daily(step.Chunk("load", step.Range(1, 4), rejecting(bad...), sink, step.Options{Size: 2}))
+		j.Params = append(j.Params, added...)
+		return j
+	}
+	r.run(load(nil), job.Completed, "day=1")
+	second, third := r.run(load(nil, 3), job.Failed, "day=2"), r.run(load(nil, 3), job.Failed, "day=3")
+
+	mended := load([]job.Param{{Name: "most", Type: step.IntParam, Default: new("9")}})
+	_, err := r.try(mended, with("day=1"))
+	refused(t, err, job.ErrFinished)
+	equal(t, "resumed run", r.run(mended, job.Completed, "day=2").ID, second.ID)
+	_, err = r.try(mended, with("day=3", "most=5"))
+	refused(t, err, job.ErrConflict)
+	r.ends(job.Completed)(r.try(mended, job.Request{Run: third.ID, Params: with("most=5").Params}))
+	equal(t, "output", sink.Items(), "[1 2 3 4 1 2 1 2 3 4 3 4]")
+
+	equal(t, "attempts with another value", r.run(mended, job.Completed, "day=1", "most=5").Attempts, 1)
+	dated := load([]job.Param{{Name: "on", Type: step.DateParam, Default: new("today")}})
+	equal(t, "attempts with a default that moves", r.run(dated, job.Completed, "day=1").Attempts, 1)
+}
+
+func TestQueuedRunGetsTheDefaultOfANewParameter(t *testing.T) {
+	g := newGate()
+	j := daily(g.step("a"))
+	p := newRig(t).open(j)
+	running, queued := p.start(j, with("day=1")), p.start(j, with("day=2"))
+	<-g.entered
+	current, err := p.Status(p.ctx, j.Name, "")
+	p.must(err)
+	equal(t, "current run", current.ID, running.ID)
+	j.Params = append(j.Params, job.Param{Name: "region", Default: new("eu")})
+	p.must(p.Add(j))
+	close(g.pass)
+	equal(t, "region", string(p.await(queued, job.Completed).Params["region"]), `"eu"`)
+}
+
+func TestRunSaysWhatItsSetupWaitsFor(t *testing.T) {
+	var up atomic.Bool
+	j := jobOf(new(diary).step("a", 0))
+	j.Setup = func(context.Context) error {
+		if up.Load() {
+			return nil
+		}
+		return step.Outage(errors.New("no server"))
+	}
+	r := newRig(t)
+	p := r.open(j)
+	run := p.start(j, job.Request{})
+	testenv.Eventually(t, "the reason", func() bool {
+		now, err := p.Status(p.ctx, j.Name, "")
+		return err == nil && now.Status == job.Running && !now.Started.IsZero() && now.Error == "waiting to begin: no server"
+	})
+	up.Store(true)
+	equal(t, "error", p.await(run, job.Completed).Error, "")
 }
 
 func TestNumberParameterKeepsItsDigitsAndNamesOneRun(t *testing.T) {

@@ -93,10 +93,11 @@ func (r *Runner) paramsOf(ctx context.Context, j Job, req Request) (runRecord, m
 	}
 	given := map[string]string{}
 	for _, p := range j.Params {
-		if _, changed := req.Params[p.Name]; changed && !p.NonIdentifying {
+		old, had := run.Params[p.Name]
+		if _, changed := req.Params[p.Name]; changed && had && !p.NonIdentifying {
 			return run, nil, refuse(ErrInvalid, "parameter %s identifies run %s, and cannot be given with it", p.Name, run.ID)
 		}
-		if old, ok := run.Params[p.Name]; ok {
+		if had {
 			given[p.Name] = old.Text
 		}
 	}
@@ -193,17 +194,26 @@ func (a *admission) predecessor(ctx context.Context) (*ticket, error) {
 	if a.req.Run != "" {
 		return a.ticketOf(ctx, a.ledger, a.job.Name, a.req.Run)
 	}
-	if t := a.ledger.find(func(t *ticket) bool { return t.Identity == a.wanted.Identity && t.Order != Abandoned }); t != nil {
+	last, err := a.withIdentity(ctx, a.wanted.Identity)
+	if last != nil || err != nil || a.wanted.Kind != "" {
+		return last, err
+	}
+	a.ledger.noteIdentifying(a.job.identifying())
+	return a.fromBeforeAnEdit(ctx)
+}
+
+func (a *admission) withIdentity(ctx context.Context, identity string) (*ticket, error) {
+	if t := a.ledger.find(func(t *ticket) bool { return t.Identity == identity && t.Order != Abandoned }); t != nil {
 		return t, nil
 	}
-	last, err := load[identityRecord](ctx, a.store, identityKey(a.job.Name, a.wanted.Identity))
+	last, err := load[identityRecord](ctx, a.store, identityKey(a.job.Name, identity))
 	if err != nil || !last.exists() {
 		return nil, err
 	}
 	if t := a.ledger.ticket(last.value.Run); t != nil && t.Order == Abandoned {
 		last.value.Status = Abandoned
 	}
-	return &ticket{ID: last.value.Run, Identity: a.wanted.Identity, Params: a.wanted.Params, Status: last.value.Status}, nil
+	return &ticket{ID: last.value.Run, Identity: identity, Params: a.wanted.Params, Status: last.value.Status}, nil
 }
 
 func (a *admission) refuse(about *ticket, kind error, format string, args ...any) {

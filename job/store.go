@@ -26,6 +26,7 @@ import (
 //	resolved.JOB.STEP.RUN.WORKER.PASS.INDEX    such an item once it is resolved, out of the way of the others
 //	replay.JOB.RUN.PASS.list.PAGE              the keys of the items that a replay is to send
 //	replay.JOB.RUN.PASS.failed.INDEX           those of them that failed again
+//	replaced.JOB.OUTPUT                        the step that last replaced a file, by a hash of its path
 //	fanout.JOB.RUN.STEP                        the owners of a running step's partitions
 //	replica.ID                                 the heartbeat of a process that shares the store
 const stateFormat = 1

@@ -55,6 +55,7 @@ func (w worker) work(ctx context.Context, s step.Step, x *step.Execution, rec *s
 	start := step.Start{
 		Store: store, Key: rec.Key, Pass: rec.Pass, Replay: replay,
 		ExtraSkips: w.extraSkips, Patience: w.opts.Patience, Grace: w.opts.Grace, Conceal: w.secrets.skipped,
+		Replacing: w.replacing(s, x, rec),
 		Emit: func(e step.Event) {
 			e.Step = rec.Name
 			live.observe(e, w.secrets)

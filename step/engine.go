@@ -36,6 +36,8 @@ type Start struct {
 	Emit  func(Event)
 	// Conceal, if set, takes the job's secrets out of a skipped item before [Skip.Forward] is given it.
 	Conceal func(Skipped) Skipped
+	// Replacing, if set, answers [Execution.Replacing].
+	Replacing func(ctx context.Context, output string) error
 }
 
 // An engine is the state of one start of a step that outlives its sessions.
@@ -104,7 +106,7 @@ func newEngine(ctx context.Context, s Step, x *Execution, start Start) *engine {
 	_, streams := s.Streaming()
 	e.x.Replaying, e.x.Follows = start.Replay != nil, e.cursor.Follow
 	e.x.Appends, e.x.Owner, e.x.emit = streams || e.x.Replaying, rand.Text(), start.Emit
-	e.x.classOf, e.retry = e.opts.classOf, e.newRetrier()
+	e.x.classOf, e.x.replacing, e.retry = e.opts.classOf, start.Replacing, e.newRetrier()
 	return e
 }
 

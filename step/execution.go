@@ -48,8 +48,9 @@ type Execution struct {
 	// another Owner has been taken over.
 	Reopening bool
 
-	emit    func(Event)
-	classOf func(error) Class
+	emit      func(Event)
+	classOf   func(error) Class
+	replacing func(context.Context, string) error
 	// copies says that the step has no processor, so that the writer is given the reader's own slices.
 	copies bool
 }
@@ -88,6 +89,15 @@ func (x *Execution) Path(path string) string {
 // Notef tells the operator of something that does not fail the step. Secrets are concealed.
 func (x *Execution) Notef(format string, args ...any) {
 	x.event(Event{Kind: Noted, Note: fmt.Sprintf(format, args...)})
+}
+
+// Replacing is for a sink that replaces an output whole, such as a file, to call before it writes to it. It fails
+// if a partition or branch beside this one replaces the same. In a replay it gives a bad item if a later run does.
+func (x *Execution) Replacing(ctx context.Context, output string) error {
+	if x.replacing == nil {
+		return nil
+	}
+	return x.replacing(ctx, output)
 }
 
 func (x *Execution) event(e Event) {

@@ -41,11 +41,11 @@ type JobInfo struct {
 	// Problem is what is wrong with the job's file or its triggers.
 	Problem string `json:"problem,omitempty"`
 	// Backlogs has what waits for each stream step now, whether or not it runs. Lag is their sum, with what
-	// the other steps of the newest run have left to read.
+	// the other steps of the current run have left to read.
 	Backlogs map[string]step.Backlog `json:"backlogs,omitempty"`
 	Lag      int64                   `json:"lag"`
 
-	// The rest is of the newest run, if there is one.
+	// The rest is of the current run, if there is one.
 	Run      string     `json:"run,omitempty"`
 	Status   job.Status `json:"status,omitempty"`
 	Started  time.Time  `json:"started,omitzero"`
@@ -119,7 +119,7 @@ type seekRequest struct {
 	By     string            `json:"by"`
 }
 
-// A RunRequest picks a run; the default is the newest.
+// A RunRequest picks a run; the default is the current one.
 type RunRequest struct {
 	Run string `json:"run,omitempty"`
 	// Wait holds the reply back until the run has ended.

@@ -54,6 +54,8 @@ func (l Local) fill(ctx context.Context, info *JobInfo, deadline time.Time) erro
 	if j, err := l.Runner.Job(info.Name); err == nil {
 		info.describe(j)
 		info.Backlogs = l.backlogs(ctx, info.Name, deadline)
+	} else if run.Status == job.Queued && l.Notes != nil {
+		info.Problem = cmp.Or(info.Problem, "the job is not defined, so its runs wait: put its file back, or abandon them")
 	}
 	for _, backlog := range info.Backlogs {
 		info.Lag += backlog.Items

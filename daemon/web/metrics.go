@@ -92,7 +92,7 @@ func (c *standing) collectJobs(ctx context.Context, service control.Service, out
 		}
 		out.send("batchd_job_problem", "1 while the job's file or a trigger has a fault.", oneIf(j.Problem != ""), jobLabel, j.Name)
 		for _, status := range []job.Status{job.Queued, job.Running, job.Completed, job.Failed, job.Stopped, job.Abandoned} {
-			out.send("batchd_job_status", "1 for the status of the job's newest run.", oneIf(j.Status == status), jobLabel, j.Name, "status", string(status))
+			out.send("batchd_job_status", "1 for the status of the job's current run.", oneIf(j.Status == status), jobLabel, j.Name, "status", string(status))
 		}
 		for name, backlog := range j.Backlogs {
 			var age time.Duration
@@ -127,7 +127,7 @@ func collectSteps(ctx context.Context, service control.Service, j control.JobInf
 			out.sendLag(j.Name, s.Name, s.Lag)
 		}
 		for outcome, count := range outcomes(s.Counts) {
-			out.send("batchd_run_items", "Items of the job's newest run, over all its attempts.", float64(count), jobLabel, j.Name, "step", s.Name, "outcome", outcome)
+			out.send("batchd_run_items", "Items of the job's current run, over all its attempts.", float64(count), jobLabel, j.Name, "step", s.Name, "outcome", outcome)
 		}
 	}
 	return err

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -51,7 +52,8 @@ func (s *writeSession) complete(ctx context.Context, change *manifest, cp *step.
 		}
 	}
 	change.Moves, change.Held = slices.Concat(s.state.Held, change.Held, change.Moves), nil
-	if s.ifExists != Replace || !s.numbered {
+	// A whole file that has no number may have numbered ones beside it, from a replay.
+	if s.ifExists != Replace || !s.numbered && !s.whole {
 		return nil
 	}
 	own := make(map[string]bool, len(change.Moves))
@@ -61,7 +63,7 @@ func (s *writeSession) complete(ctx context.Context, change *manifest, cp *step.
 	files := maps.Clone(change.Files)
 	maps.Copy(files, s.state.Files)
 	for path := range files {
-		names, err := s.existing(ctx, path)
+		names, err := s.series(ctx, path)
 		if err != nil {
 			return err
 		}
@@ -72,7 +74,7 @@ func (s *writeSession) complete(ctx context.Context, change *manifest, cp *step.
 
 // stageEmptyFile makes the output of a step with no items, so that nobody takes an old file for it.
 func (s *writeSession) stageEmptyFile(ctx context.Context, change *manifest, cp *step.Checkpoint) error {
-	if err := s.refuseExisting(ctx, s.only); err != nil {
+	if err := cmp.Or(s.refuseExisting(ctx, s.only), s.announceReplacing(ctx, s.only)); err != nil {
 		return err
 	}
 	name, staged := s.only, s.stagedName()

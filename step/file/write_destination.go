@@ -42,6 +42,8 @@ type destination struct {
 	id string
 
 	ifExists IfExists
+	// replaces says that the step's runs replace its files, which is also so in a replay that appends to them.
+	replaces bool
 	roll     Roll
 	// whole says that files cannot grow, and numbered that each path stands for a series of them.
 	whole, numbered bool
@@ -83,6 +85,11 @@ func (d *destination) existing(ctx context.Context, name string) ([]string, erro
 		}
 		return []string{name}, nil
 	}
+	return d.series(ctx, name)
+}
+
+// series returns the names of a path's numbered files.
+func (d *destination) series(ctx context.Context, name string) ([]string, error) {
 	folder, base := path.Split(name)
 	stem, extensions := splitExtensions(base)
 	paths, err := d.store.children(ctx, d.full(folder), stem+"-")

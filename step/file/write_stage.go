@@ -173,6 +173,9 @@ func (s *writeSession) loadOutput(ctx context.Context, path string) (*output, er
 	if err := s.checkName(path); err != nil {
 		return nil, err
 	}
+	if err := s.announceReplacing(ctx, path); err != nil {
+		return nil, err
+	}
 	file, own := s.state.Files[path]
 	if own && (file.Staged != "") != (s.ifExists == Replace && !s.whole) {
 		return nil, fmt.Errorf("if_exists was changed while %s was being written: change it back until the step has completed", s.lead+path)
@@ -186,6 +189,13 @@ func (s *writeSession) loadOutput(ctx context.Context, path string) (*output, er
 		file = fileState{} // Roll was taken off.
 	}
 	return &output{path: path, fileState: file, encoder: s.style.NewEncoder(file.Columns), headed: file.Content > 0}, nil
+}
+
+func (s *writeSession) announceReplacing(ctx context.Context, path string) error {
+	if !s.replaces {
+		return nil
+	}
+	return s.x.Replacing(ctx, s.full(path))
 }
 
 // beginFile returns the output that follows last, in a file named for the item of this sequence.

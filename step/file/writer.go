@@ -102,7 +102,7 @@ func (w Writer) resolve(x *step.Execution, key string) (*destination, error) {
 		return nil, fmt.Errorf("path: %w", err)
 	}
 	prefix := render.Prefix()
-	to := &destination{render: render, roll: w.Roll, ifExists: cmp.Or(w.IfExists, Fail), id: manifestID(key)}
+	to := &destination{render: render, roll: w.Roll, ifExists: cmp.Or(w.IfExists, Fail), replaces: w.IfExists == Replace, id: manifestID(key)}
 	to.lead = prefix[:strings.LastIndexAny(prefix, pathSeparators)+1]
 	if x.Replaying || w.IfExists == "" && x.Appends { // The few items of a replay must not replace the rest.
 		to.ifExists = Append
