@@ -35,7 +35,8 @@ func (a *app) ask(ctx context.Context, request func(control.Service) error, opts
 			return err
 		}
 		if time.Now().After(deadline) || pause(ctx, 50*time.Millisecond) != nil {
-			return fmt.Errorf("batchd %s (process %d) holds %s and does not answer: %s", h.Command, h.PID, a.folder, err.Error())
+			hint := map[string]string{"serve": "; its web page and its log work without NATS"}[h.Command]
+			return fmt.Errorf("batchd %s (process %d) holds %s and does not answer: %s%s", h.Command, h.PID, a.folder, err.Error(), hint)
 		}
 	}
 }

@@ -91,7 +91,11 @@ type service struct {
 func (s *site) launch(configure ...func(*daemon.Options)) *service {
 	svc := &service{site: s, log: &diary{}, reload: make(chan struct{}), ready: make(chan struct{}), done: make(chan struct{})}
 	client := stream.NewClient(stream.Dial(s.server.URL()))
-	loader := config.Loader{Kinds: []config.Kind{config.Tasklet("say", say{To: s.said}, "Notes a text.")}}
+	loader := config.Loader{Kinds: []config.Kind{
+		config.Tasklet("say", say{To: s.said}, "Notes a text."),
+		config.Reader("stream", stream.Reader{NATS: client}, "Reads a stream."),
+		config.Writer("stream", stream.Writer{NATS: client}, "Writes to a stream."),
+	}}
 	opts := daemon.Options{
 		Store: s.store, NATS: client, Dir: s.dir, Load: loader.Load, Jobs: s.jobs, Reload: svc.reload,
 		Runner: job.Options{Log: new(zerolog.New(svc.log))}, Ready: func() { close(svc.ready) },

@@ -25,17 +25,19 @@ type triggers struct {
 	running sync.WaitGroup
 	// prepared is closed once the job's streams and consumers have been created, or that has been tried.
 	prepared chan struct{}
+	// ready is closed once that has succeeded.
+	ready chan struct{}
 }
 
 func (d *daemon) startTriggers(ctx context.Context, j job.Job, edited bool) *triggers {
-	t := &triggers{daemon: d, job: j, prepared: make(chan struct{})}
+	t := &triggers{daemon: d, job: j, prepared: make(chan struct{}), ready: make(chan struct{})}
 	ctx, t.cancel = context.WithCancel(ctx)
 	t.running.Go(func() {
 		var preparing sync.WaitGroup
 		defer close(t.prepared)
 		defer preparing.Wait()
 		// The job's own streams come first, since a subject trigger may be meant to read one of them.
-		t.keepTrying(ctx, &preparing, "streams", func(ctx context.Context, _ func()) error { return d.runner.Prepare(ctx, j.Name) })
+		t.keepTrying(ctx, &preparing, "streams", t.prepare)
 		preparing.Wait()
 
 		seen := map[string]int{}
@@ -51,11 +53,19 @@ func (d *daemon) startTriggers(ctx context.Context, j job.Job, edited bool) *tri
 			case trigger.Subject != "":
 				t.keepTrying(ctx, &preparing, name, f.onMessages)
 			default:
-				t.keepTrying(ctx, &preparing, name, func(ctx context.Context, _ func()) error { return f.onStartup(ctx, edited) })
+				t.keepTrying(ctx, &preparing, name, func(ctx context.Context, armed func()) error { return f.onStartup(ctx, edited, armed) })
 			}
 		}
 	})
 	return t
+}
+
+func (t *triggers) prepare(ctx context.Context, _ func()) error {
+	err := t.runner.Prepare(ctx, t.job.Name)
+	if err == nil {
+		close(t.ready)
+	}
+	return err
 }
 
 // keepTrying runs an act in the background until it succeeds, and shows its failure as a problem of the job.
@@ -89,8 +99,12 @@ func (t *triggers) stop() {
 	if t != nil {
 		t.cancel()
 		t.running.Wait()
+		t.notes.set(t.invalidFiring(), control.Note{})
 	}
 }
+
+// invalidFiring names the problem that a job shows until its next firing that starts a run.
+func (t *triggers) invalidFiring() noteKey { return noteKey{t.job.Name, "firing"} }
 
 // A firer starts the runs of one trigger.
 type firer struct {
@@ -116,9 +130,13 @@ func (f firer) fire(ctx context.Context, cause item.Item, by string, firing job.
 	}
 	line := f.log.Warn
 	switch {
-	case err == nil, errors.Is(err, job.ErrFired):
+	case err == nil:
+		f.notes.set(f.invalidFiring(), control.Note{})
+		return nil
+	case errors.Is(err, job.ErrFired):
 		return nil
 	case errors.Is(err, job.ErrInvalid):
+		f.notes.set(f.invalidFiring(), control.Note{Problem: f.job.Conceal(by + " started nothing: " + err.Error())})
 		line = f.log.Error
 	case errors.Is(err, job.ErrFinished):
 		line = f.log.Info
@@ -129,9 +147,28 @@ func (f firer) fire(ctx context.Context, cause item.Item, by string, firing job.
 	return nil
 }
 
-// onStartup starts the job when it first loads. An edit starts it only to resume a run that it may have cured.
-func (f firer) onStartup(ctx context.Context, edited bool) error {
-	if edited {
+// onStartup starts the job when it first loads. An edit starts it only to resume a run that it may have cured, and
+// so does a stream that comes late.
+func (f firer) onStartup(ctx context.Context, edited bool, armed func()) error {
+	select {
+	case <-f.ready:
+		return f.fireNow(ctx, edited)
+	default:
+	}
+	if err := f.fireNow(ctx, edited); err != nil {
+		return err
+	}
+	armed()
+	select {
+	case <-f.ready:
+		return f.fireNow(ctx, true)
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func (f firer) fireNow(ctx context.Context, onlyIfFailed bool) error {
+	if onlyIfFailed {
 		run, err := f.runner.Status(ctx, f.job.Name, "")
 		if !errors.Is(err, job.ErrNotFound) && run.Status != job.Failed {
 			return err

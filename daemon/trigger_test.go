@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +22,25 @@ func TestStartupTriggerFiresAtEachStart(t *testing.T) {
 	s.check(first.stop())
 	s.serve()
 	s.expectSaid("hello", "hello", "hello")
+}
+
+func TestStartupTriggerFiresAgainWhenItsStreamAppears(t *testing.T) {
+	s := newSite(t)
+	s.write("late.yaml", "triggers: [startup]\nsteps: [{name: load, read: {stream: {subject: late.in, follow: true}}, write: {stream: {subject: late.out}}}]")
+	s.serve()
+	testenv.Eventually(t, "the run to fail", func() bool { return s.info("late").Status == job.Failed })
+	s.server.CreateStream(jetstream.StreamConfig{Name: "LATE", Subjects: []string{"late.*"}})
+	testenv.Eventually(t, "the run to go on", func() bool { return s.info("late").Status == job.Running })
+}
+
+func TestInvalidFiringIsAProblemUntilTheNextRun(t *testing.T) {
+	s := newSite(t)
+	s.write("load.yaml", fmt.Sprintf(onArrival, true)+saying("${params.file}"))
+	s.serve()
+	s.arrive(strings.Repeat("x", 5000))
+	testenv.Eventually(t, "the problem", func() bool { return strings.Contains(s.info("load").Problem, "longer than 4096 bytes") })
+	s.arrive("a")
+	testenv.Eventually(t, "the problem to go", func() bool { return s.info("load").Problem == "" })
 }
 
 const onArrival = `
