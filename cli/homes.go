@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/batchd/batchd/cli/internal/folder"
 	"github.com/batchd/batchd/config"
@@ -40,7 +41,9 @@ func (a *app) findFile(name string) string {
 			paths, _ = config.Files(home)
 		}
 		for _, path := range paths {
-			if found, _, err := config.Outline(path); err == nil && found == name {
+			// A file that is broken goes by its own name, so that loading it says what is wrong.
+			found, _, err := config.Outline(path)
+			if found == name || err != nil && strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) == name {
 				return path
 			}
 		}

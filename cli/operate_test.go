@@ -69,6 +69,8 @@ func TestWithoutAServiceANameMeansTheFileThatWasLastRunOrServed(t *testing.T) {
 	s.ok("replay", "squares").says("using "+run, "no skipped items")
 	s.write("other/file.yaml", "name: renamed"+squaresJob)
 	s.ok("start", "squares").says("using " + served)
+	s.write("jobs/squares.yaml", "steps: [")
+	s.exits(cli.ExitWrongCall, "start", "squares").says("not valid YAML")
 }
 
 func TestStopAndAbandonInAService(t *testing.T) {

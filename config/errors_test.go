@@ -82,6 +82,7 @@ var faults = []struct{ text, at, message string }{
 	{processing("filter: item.s == “a”"), "6:27", "curly quotes"},
 	{processing("filter: any(item.tags, # > 1)"), "6:30", "as a comment"},
 	{processing("map: item.n > 1 ? 1 : 2"), "6:29", `has ": " in it`},
+	{processing(`map: {id: item.id, v: number(replace(item.s,"x","7")) * 2}`), "6:60", "has any of ,"},
 	{processing(`map: {source: "web"}`), "6:23", "quotes"},
 	{processing("map: {id}"), "6:15", "has no value"},
 	{processing("map: [{a: 1}]"), "6:15", "leave out the -"},

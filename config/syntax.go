@@ -22,12 +22,16 @@ var syntaxHints = []struct {
 	{regexp.MustCompile(`"[^"]*\\[^"\\nt][^"]*"`), `in "double quotes" a backslash begins an escape: use 'single quotes'`},
 	{regexp.MustCompile(`[:,\[-] *[*>|%@&!` + "`]"), "put quotes around a value that begins with * > | % @ & ! or `"},
 	{regexp.MustCompile(`: +("[^"]*"|'[^']*'|\[[^\]]*\]) *[^\s,}\]#]`), "a value that only begins with a quote or [ needs quotes around all of it"},
+	{regexp.MustCompile(`[{\[].*\([^)]*,`), quoteInFlow},
 	{regexp.MustCompile(`\w: +[^"'{\[\s].*: `), `put quotes around a value that has ": " in it`},
-	{regexp.MustCompile(`[{\[].*[\[?]`), "inside { } or [ ], put quotes around a value that has any of , [ ] { } ?"},
+	{regexp.MustCompile(`[{\[].*[\[?]`), quoteInFlow},
 	{regexp.MustCompile(`^[ -]*\w+:[^\s/]`), "put a space after the colon"},
 }
 
-const curlyQuotes = `curly quotes are not quotes here: type " or '`
+const (
+	curlyQuotes = `curly quotes are not quotes here: type " or '`
+	quoteInFlow = "inside { } or [ ], put quotes around a value that has any of , [ ] { } ?"
+)
 
 // quotedInSyntaxError finds a name that YAML quotes, which may be a password that begins with * or !.
 var quotedInSyntaxError = regexp.MustCompile(` '[^']{2,}'`)
