@@ -25,7 +25,7 @@ func inLab(t *testing.T, l *lab, f func()) {
 
 func TestMainSuitePassesRightOutputAndFailsWrong(t *testing.T) {
 	var out strings.Builder
-	l := &lab{options: options{messages: 300, rounds: 1}, ctx: t.Context(), out: &out}
+	l := &lab{messages: 300, rounds: 1, ctx: t.Context(), out: &out}
 	inLab(t, l, func() {
 		l.setUp()
 		l.scope(func() { mainSuite(l) })

@@ -83,7 +83,8 @@ func (p *process) cpuSoFar() time.Duration {
 	const userTime, systemTime, tick = 11, 12, 10 * time.Millisecond
 	stat := p.proc("stat")
 	require(stat != "", "the CPU time of a running process needs Linux's /proc")
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	_, afterName, _ := strings.CutLast(stat, ")")
+	fields := strings.Fields(afterName)
 	return time.Duration(get(strconv.Atoi(fields[userTime]))+get(strconv.Atoi(fields[systemTime]))) * tick
 }
 

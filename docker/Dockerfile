@@ -1,5 +1,5 @@
 # From the top of the checkout: docker build -f docker/Dockerfile -t batchd .
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

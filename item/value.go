@@ -88,7 +88,7 @@ func (v Value) IsJSONNull() bool { return v.form == formNull && v.n == 1 }
 
 // Bool returns a boolean value.
 func Bool(b bool) Value {
-	v := Value{tag: tag{form: formBool}}
+	v := Value{form: formBool}
 	if b {
 		v.n = 1
 	}
@@ -109,7 +109,7 @@ func Date(t time.Time) Value {
 }
 
 // Duration returns a length of time. To all but [Value.Duration] it is text, such as 1h30m0s.
-func Duration(d time.Duration) Value { return Value{n: int64(d), tag: tag{form: formDuration}} }
+func Duration(d time.Duration) Value { return Value{n: int64(d), form: formDuration} }
 
 // Bytes returns a run of bytes, which JSON holds as base64. It keeps b.
 func Bytes(b []byte) Value {
@@ -118,12 +118,12 @@ func Bytes(b []byte) Value {
 
 // List returns a list. It keeps values.
 func List(values []Value) Value {
-	return Value{ptr: unsafe.Pointer(unsafe.SliceData(values)), n: int64(len(values)), tag: tag{form: formList}}
+	return Value{ptr: unsafe.Pointer(unsafe.SliceData(values)), n: int64(len(values)), form: formList}
 }
 
 // Object returns an object with one value for each name of the shape. It keeps values.
 func Object(shape *Shape, values []Value) Value {
-	return Value{ptr: unsafe.Pointer(&row{shape, values}), tag: tag{form: formRow}}
+	return Value{ptr: unsafe.Pointer(&row{shape, values}), form: formRow}
 }
 
 // ParseJSON validates one JSON document as [FromJSON] does, and also keeps data.

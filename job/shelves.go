@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"iter"
+	"maps"
 	"regexp"
 	"strings"
 
@@ -26,7 +27,7 @@ func (r *Runner) skipped(ctx context.Context, name string, filter Filter, after 
 				committed, err = r.committedSkips(ctx, name, run)
 			}
 			if err == nil && found.value.ResolvedBy == "" {
-				if found.value.Index >= committed[found.key[:strings.LastIndexByte(found.key, '.')]] {
+				if prefix, _, _ := strings.CutLast(found.key, "."); found.value.Index >= committed[prefix] {
 					continue
 				}
 				// The listing may have read what an aborted chunk left, before the count passed it.
@@ -50,9 +51,7 @@ func (r *Runner) committedSkips(ctx context.Context, name, id string) (map[strin
 	}
 	counts := map[string]int64{}
 	for _, s := range run.value.Steps {
-		for prefix, count := range s.EarlierSkips {
-			counts[prefix] = count
-		}
+		maps.Copy(counts, s.EarlierSkips)
 		for _, w := range s.workers() {
 			counts[skippedPrefix(&run.value, w)] = w.State.Counts.Skipped
 		}

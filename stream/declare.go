@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -109,7 +109,7 @@ func declare(ctx context.Context, client *Client, name string, spec Spec) error 
 func awaitLeader(ctx context.Context, js jetstream.JetStream, name string) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return backoff.Retry(ctx, func() (*jetstream.StreamInfo, error) {
+	info, err := backoff.Retry(ctx, func() (*jetstream.StreamInfo, error) {
 		found, err := js.Stream(ctx, name)
 		switch {
 		case errors.Is(err, jetstream.ErrStreamNotFound):
@@ -121,6 +121,7 @@ func awaitLeader(ctx context.Context, js jetstream.JetStream, name string) (*jet
 		}
 		return found.CachedInfo(), nil
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)))
+	return info, backoff.LastError(err)
 }
 
 func createStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) error {

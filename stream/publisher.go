@@ -100,7 +100,7 @@ func newPublisher(to *destination) (*publisher, error) {
 		ackEach: !to.keepsHistory(),
 		msg:     nats.Msg{Header: nats.Header{}},
 	}
-	p.token = p.inbox[strings.LastIndexByte(p.inbox, '.')+1:]
+	_, p.token, _ = strings.CutLast(p.inbox, ".")
 	if to.Config.AllowAtomicPublish {
 		p.pace.batch = maxPublishBatch
 	}

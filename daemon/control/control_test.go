@@ -193,11 +193,11 @@ func TestSkippedItemsAreListedReplayedAndDismissed(t *testing.T) {
 		t.Fatalf("got %d items: %.300v", len(got), got)
 	}
 	mended.Store(true)
-	dry := must(client.Replay(t.Context(), "test", control.ReplayRequest{Filter: job.Filter{Match: "short"}, DryRun: true}))
+	dry := must(client.Replay(t.Context(), "test", control.ReplayRequest{Match: "short", DryRun: true}))
 	if len(dry.Previews) != 1 || string(dry.Previews[0].Samples[0].After) != `"short"` || len(sink.Items()) > 0 {
 		t.Errorf("the dry run gave %+v and wrote %d items", dry, len(sink.Items()))
 	}
-	dismissed := must(client.Replay(t.Context(), "test", control.ReplayRequest{Filter: job.Filter{Match: "dull"}, Dismiss: true}))
+	dismissed := must(client.Replay(t.Context(), "test", control.ReplayRequest{Match: "dull", Dismiss: true}))
 	replayed := must(client.Replay(t.Context(), "test", control.ReplayRequest{Wait: true}))
 	if dismissed.Dismissed != 1 || replayed.Run.Status != job.Completed || len(sink.Items()) != 2 || sink.Items()[1] != items[1] || len(list()) > 0 {
 		t.Errorf("dismissed %d, replay %s, %d items written", dismissed.Dismissed, replayed.Run.Status, len(sink.Items()))

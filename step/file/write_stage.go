@@ -111,8 +111,7 @@ func (s *writeSession) stage(ctx context.Context, chunk routedChunk, from, to in
 // endWrite puts all outputs back as they were if the Write failed.
 func (s *writeSession) endWrite(staged int, err *error) {
 	if *err != nil {
-		for i := len(s.undo) - 1; i >= 0; i-- {
-			u := s.undo[i]
+		for _, u := range slices.Backward(s.undo) {
 			*u.output = u.before
 			if s.current[u.output.path] = u.output; u.before.begunIn == s.writes {
 				delete(s.current, u.output.path)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -106,9 +107,7 @@ func (e *endpoint) send(ctx context.Context, body []byte, defaults http.Header) 
 	}
 	req.Header.Set("User-Agent", "batchd")
 	for _, header := range []http.Header{defaults, e.header} {
-		for name, values := range header {
-			req.Header[name] = values
-		}
+		maps.Copy(req.Header, header)
 	}
 	req.Host = e.header.Get("Host")
 	resp, err := e.client.Do(req)

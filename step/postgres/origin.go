@@ -78,7 +78,7 @@ func restore(v item.Value, oid uint32) item.Value {
 			return item.Bytes(data)
 		}
 	case oid == pgtype.DateOID || oid == pgtype.TimestampOID || oid == pgtype.TimestamptzOID:
-		v, _ = (&dataType{typeRef: typeRef{oid: oid}}).parse(v.String()) // Text that is no time stays text.
+		v, _ = (&dataType{oid: oid}).parse(v.String()) // Text that is no time stays text.
 	}
 	return v
 }

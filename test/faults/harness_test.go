@@ -59,7 +59,7 @@ func pairs() (all []pair) {
 	for i, r := range readers() {
 		for j, w := range writers() {
 			if *wanted > 0 || (uint64(i+j)+*seed)%3 == 0 {
-				all = append(all, pair{plan: plan{reader: r, writer: w}})
+				all = append(all, pair{reader: r, writer: w})
 			}
 		}
 	}
