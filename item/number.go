@@ -15,7 +15,7 @@ func Int(n int64) Value { return Decimal(n, 0) }
 
 // Decimal returns coefficient / 10^scale, written with scale decimal places, from 0 to [MaxScale].
 func Decimal(coefficient int64, scale int) Value {
-	return Value{n: coefficient, tag: tag{int32(scale), formDecimal}}
+	return Value{n: coefficient, aux: int32(scale), form: formDecimal}
 }
 
 // Number returns a number that keeps its digits. Spellings that JSON lacks (+5, 007, .5 and 5.) are

@@ -69,7 +69,7 @@ type row struct {
 }
 
 func spanning(f form, s string, aux int32) Value {
-	return Value{ptr: unsafe.Pointer(unsafe.StringData(s)), n: int64(len(s)), tag: tag{aux, f}}
+	return Value{ptr: unsafe.Pointer(unsafe.StringData(s)), n: int64(len(s)), aux: aux, form: f}
 }
 
 func (v Value) span() string      { return unsafe.String((*byte)(v.ptr), v.n) }
@@ -97,7 +97,7 @@ func Bool(b bool) Value {
 
 // Time returns a time, which is written in RFC 3339 in the zone of t.
 func Time(t time.Time) Value {
-	return Value{ptr: unsafe.Pointer(t.Location()), n: t.Unix(), tag: tag{int32(t.Nanosecond()), formTime}}
+	return Value{ptr: unsafe.Pointer(t.Location()), n: t.Unix(), aux: int32(t.Nanosecond()), form: formTime}
 }
 
 // Date returns the calendar day that t falls on in its zone.
