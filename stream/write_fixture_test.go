@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -156,6 +158,24 @@ func (r *writeRig) foreign(n int) {
 	}
 	_, err := r.js.Publish(r.t.Context(), "out.x", []byte("foreign"))
 	r.must(err)
+}
+
+// amongPublishers runs f while another publisher keeps writing to the writer's subject. That one awaits
+// each ack: at any fixed rate, it would bury a server that syncs to a slow disk.
+func (r *writeRig) amongPublishers(f func()) {
+	var stop atomic.Bool
+	var other sync.WaitGroup
+	defer other.Wait()
+	defer stop.Store(true)
+	other.Go(func() {
+		for !stop.Load() {
+			ctx, cancel := context.WithTimeout(r.t.Context(), time.Second) // A change of leader drops messages.
+			_, _ = r.js.Publish(ctx, "out.x", []byte("foreign"))
+			cancel()
+			time.Sleep(200 * time.Microsecond)
+		}
+	})
+	f()
 }
 
 func (r *writeRig) change(edit func(*jetstream.StreamConfig)) {

@@ -97,21 +97,6 @@ func TestWriterLetsNothingPastARefusedMessage(t *testing.T) {
 	})
 }
 
-// amongPublishers runs f while another publisher keeps writing to the writer's subject.
-func (r *writeRig) amongPublishers(f func()) {
-	var stop atomic.Bool
-	var other sync.WaitGroup
-	defer other.Wait()
-	defer stop.Store(true)
-	other.Go(func() {
-		for !stop.Load() {
-			_ = r.js.Conn().Publish("out.x", []byte("foreign"))
-			time.Sleep(200 * time.Microsecond)
-		}
-	})
-	f()
-}
-
 func TestWriterSharesItsSubjectWithABusyPublisher(t *testing.T) {
 	t.Parallel()
 	eachWriteTarget(t, jetstream.StreamConfig{}, func(t *testing.T, r *writeRig) {
