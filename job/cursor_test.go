@@ -64,6 +64,16 @@ func TestFailedRunStaysCurrentWhileTheQueueWaitsForIt(t *testing.T) {
 	p.await(queued, job.Completed)
 }
 
+func TestQueuedRunIsRefusedWhileNothingRunsTheOneAhead(t *testing.T) {
+	r, sink := newRig(t), &batchtest.Sink[int]{}
+	j := daily(new(diary).step("first", 1), draining("load", &queue{length: 3}, sink))
+	failed := r.run(j, job.Failed, "day=1")
+	r.open(j).start(j, job.Request{Params: with("day=2").Params, Firing: &job.Firing{Distinct: true}})
+	_, err := r.open(j).Start(r.ctx, j.Name, with("day=2"))
+	refused(t, err, job.ErrConflict)
+	mentions(t, err.Error(), failed.ID)
+}
+
 func TestRenamedStreamStepNeedsASeek(t *testing.T) {
 	r, q, sink := newRig(t), &queue{length: 3}, &batchtest.Sink[int]{}
 	r.run(jobOf(draining("old", q, sink)), job.Completed)

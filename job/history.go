@@ -117,6 +117,11 @@ func (r *Runner) loadRun(ctx context.Context, name, id string) (runRecord, error
 	if t := l.value.ticket(id); t != nil {
 		return t.record(name), nil
 	}
+	if err == nil { // The run may have had its whole turn between the two reads.
+		if found, err = load[runRecord](ctx, r.store, runKey(name, id)); found.exists() {
+			return found.value, err
+		}
+	}
 	return runRecord{}, cmp.Or(err, refuse(ErrNotFound, "job %s has no run %q", name, id))
 }
 

@@ -77,6 +77,9 @@ func (r *Runner) Abandon(ctx context.Context, name, id string) (Run, error) {
 // order changes a run's ticket, and waits until whoever owns the run has acted on that.
 func (r *Runner) order(ctx context.Context, name, id string, change func(*ledger, *ticket) error) (Run, error) {
 	run, err := r.Status(ctx, name, id)
+	if err == nil {
+		err = r.awaitEndings(ctx, name)
+	}
 	if err != nil {
 		return Run{}, err
 	}

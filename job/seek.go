@@ -27,6 +27,9 @@ type Seek struct {
 // history. Earlier output stays.
 func (r *Runner) Seek(ctx context.Context, name string, seek Seek) (Run, error) {
 	j, err := r.Job(name)
+	if err == nil {
+		err = r.awaitEndings(ctx, name)
+	}
 	if err != nil {
 		return Run{}, err
 	}

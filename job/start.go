@@ -107,6 +107,9 @@ func (r *Runner) paramsOf(ctx context.Context, j Job, req Request) (runRecord, m
 
 // enter puts a run in the ledger, or finds it there.
 func (r *Runner) enter(ctx context.Context, j Job, req Request, wanted ticket) (Run, error) {
+	if err := r.awaitEndings(ctx, j.Name); err != nil {
+		return Run{}, err
+	}
 	var a admission
 	l, err := r.schedule(ctx, j.Name, func(l *ledger) error {
 		a = admission{Runner: r, job: j, req: req, ledger: l, wanted: wanted}
@@ -228,6 +231,9 @@ func (a *admission) interrupted(ctx context.Context, t *ticket) bool {
 
 // join gives the caller the run that is going. One that was interrupted takes the request's changes.
 func (a *admission) join(ctx context.Context, t *ticket) {
+	if !a.isServing() && a.refuseIfHeld(ctx, t) {
+		return // Nothing here would move the run ahead of it, so the caller would wait for ever.
+	}
 	if a.interrupted(ctx, t) && a.req.Firing == nil {
 		t.Status, t.Owner, t.CutOff = Queued, "", 0
 		t.Params, t.Skip, t.Cursors, t.Follows = a.wanted.Params, a.wanted.Skip, a.wanted.Cursors, a.wanted.Follows
@@ -239,6 +245,13 @@ func (a *admission) join(ctx context.Context, t *ticket) {
 // replace makes a new run in place of one that may not restart, if the request allows that.
 func (a *admission) replace(ctx context.Context, last *ticket, anonymous bool) error {
 	if a.req.Run != "" || !a.req.Again && (!anonymous || a.req.Firing == nil) {
+		// One that completed just before a crash has nothing to restart.
+		if run, err := a.loadRun(ctx, a.job.Name, last.ID); err != nil {
+			return err
+		} else if run.Status == Completed {
+			a.join(ctx, last)
+			return nil
+		}
 		a.refuse(last, ErrNotRestartable, "run %s of %s did not finish, and may not restart: use --again for a new one", last.ID, a.job.Name)
 		return nil
 	}
@@ -262,12 +275,8 @@ func (a *admission) queue(ctx context.Context) error {
 	if len(a.ledger.Tickets) >= maxQueue {
 		return step.Outage(refuse(ErrBusy, "%s has %d runs waiting: try again later", a.job.Name, maxQueue))
 	}
-	if other, cursor := a.ledger.holder(t); other != nil && !a.distinct() {
-		ends := other.Status.Going() && !other.Follows && (a.isServing() || a.owned(ctx, other.Status, other.Owner))
-		if !ends {
-			a.refusal = heldError(cursor, a.job.Name, other.ID)
-			return nil
-		}
+	if a.refuseIfHeld(ctx, t) {
+		return nil
 	}
 	t.Status = Queued
 	if kept := a.ledger.ticket(t.ID); kept != nil {
@@ -278,6 +287,19 @@ func (a *admission) queue(ctx context.Context) error {
 	a.run = t.record(a.job.Name)
 	a.ask(t.ID)
 	return nil
+}
+
+// refuseIfHeld refuses a run whose cursor is held by one that will not end by itself.
+func (a *admission) refuseIfHeld(ctx context.Context, t *ticket) (refused bool) {
+	other, cursor := a.ledger.holder(t)
+	if other == nil || a.distinct() {
+		return false
+	}
+	ends := other.Status.Going() && !other.Follows && (a.isServing() || a.owned(ctx, other.Status, other.Owner))
+	if !ends {
+		a.refusal = heldError(cursor, a.job.Name, other.ID)
+	}
+	return !ends
 }
 
 func heldError(cursor, job, run string) error {
