@@ -54,7 +54,7 @@ func (a *attempt) try(ctx context.Context, undefined error) (cause, err error) {
 	}
 	run, t := a.record, a.ticket
 	// An owner that died between storing the run's end and giving the ticket back left only that to do.
-	ended := t.CutOff > 0 && run.Claim >= t.CutOff && run.ended()
+	ended := t.CutOff > 0 && t.spent(run)
 	switch run.Claim, run.Interrupted = t.Claim, false; {
 	case t.Order != "":
 		return nil, a.obey(t.Order)

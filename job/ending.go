@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -10,46 +11,51 @@ import (
 // endingTimeout bounds the wait for an owner that is frozen, or whose hook is the one that waits.
 const endingTimeout = 10 * time.Second
 
-// awaitEndings waits until the runs of a job whose end can be seen have left the ledger, which takes two
-// more writes. A request that answers such an end would otherwise find the run going, and a start would
+// awaitEndings waits until the runs that a request concerns have given back their tickets, if their ends can
+// be seen already. A request that answers such an end would otherwise find the run going, and a start would
 // join it and do nothing.
-func (r *Runner) awaitEndings(ctx context.Context, name string) error {
-	l, err := load[ledger](ctx, r.store, ledgerKey(name))
-	if err != nil {
-		return err
-	}
+func (r *Runner) awaitEndings(ctx context.Context, name string, concerns func(*ticket) bool) error {
 	timeout := time.After(endingTimeout)
-	for _, t := range l.value.Tickets {
-		for t.Status == Running {
-			changed := r.changes()
-			if ending, err := r.isEnding(ctx, name, t.ID); err != nil {
-				return err
-			} else if !ending {
-				break
-			}
-			select {
-			case <-changed:
-			case <-timeout:
-				return step.Outage(refuse(ErrBusy, "run %s of %s is still ending: try again", t.ID, name))
-			case <-ctx.Done():
-				return context.Cause(ctx)
-			}
+	for {
+		changed := r.changes()
+		t, err := r.findEnding(ctx, name, concerns)
+		if t == nil || err != nil || r.isClosing() {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return step.Outage(refuse(ErrBusy, "run %s of %s is still ending: try again", t.ID, name))
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 	}
-	return nil
 }
 
-// isEnding reports whether a run has stored its end, and its ticket is about to be given back. That of a
-// process that died is, only if this one serves: otherwise the next start is what finishes the run.
-func (r *Runner) isEnding(ctx context.Context, name, id string) (bool, error) {
+// findEnding returns a ticket that is about to be given back, or nil. That of a process that died is, only
+// if this one serves the job: otherwise the next start is what finishes the run.
+func (r *Runner) findEnding(ctx context.Context, name string, concerns func(*ticket) bool) (*ticket, error) {
 	l, err := load[ledger](ctx, r.store, ledgerKey(name))
-	t := l.value.ticket(id)
-	if t == nil || !t.Status.Going() || r.brokenError(id) != nil {
-		return false, err
+	if err != nil {
+		return nil, err
 	}
-	run, err := r.loadRun(ctx, name, id)
-	if r.owned(ctx, t.Status, t.Owner) {
-		return run.Status.Finished() || run.Claim == t.Claim && run.ended(), err
+	_, undefined := r.Job(name)
+	for _, t := range l.value.Tickets {
+		begun := t.Status == Running || t.Status == Queued && t.CutOff > 0
+		attended := undefined == nil && r.isServing() || r.owned(ctx, t.Status, t.Owner)
+		if !begun || !attended || !concerns(t) || r.brokenError(t.ID) != nil {
+			continue
+		}
+		if run, err := r.loadRun(ctx, name, t.ID); err != nil || t.spent(&run) {
+			return t, err
+		}
 	}
-	return run.Status.Finished() && r.isServing(), err
+	return nil, nil
+}
+
+// spent reports whether the run has ended under a ticket that has had an owner, so that all that is left to do
+// is to give it back. An owner that died may have stored that end.
+func (t *ticket) spent(run *runRecord) bool {
+	ended := !run.Status.Going() && !run.Interrupted
+	return run.Status.Finished() || ended && run.Claim >= cmp.Or(t.CutOff, t.Claim)
 }

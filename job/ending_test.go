@@ -92,18 +92,27 @@ func TestHookThatWaitsForItsOwnRunIsRefused(t *testing.T) {
 	})
 }
 
+func TestEndingRunHoldsUpNoOther(t *testing.T) {
+	atItsEnd(t, func() job.Job { return daily(passing().Steps...) }, with("day=1"), job.Completed, func(p *process, j job.Job, _ job.Run) {
+		began := time.Now()
+		equal(p.t, "status and wait", []any{p.start(j, with("day=2")).Status, time.Since(began)}, "[QUEUED 0s]")
+	})
+}
+
 func TestServiceTakesAFiringAfterACrashAtTheEndOfARun(t *testing.T) {
 	for _, shared := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
-			r, d := newRig(t), &diary{}
-			r.opts.Shared = shared
-			j := jobOf(d.step("a", 0))
-			r.crash(j, step.RunEnded, 1)
-			p := r.open(j)
-			p.must(p.Serve(p.ctx))
-			p.await(p.start(j, job.Request{Firing: &job.Firing{Trigger: "cron", Mark: 1}}), job.Completed)
-			equal(t, "calls", d.count("a"), 2)
-		})
+		for failures := range 2 {
+			synctest.Test(t, func(t *testing.T) {
+				r, d := newRig(t), &diary{}
+				r.opts.Shared = shared
+				j := jobOf(d.step("a", failures))
+				r.crash(j, step.RunEnded, 1)
+				p := r.open(j)
+				p.must(p.Serve(p.ctx))
+				p.await(p.start(j, job.Request{Firing: &job.Firing{Trigger: "cron", Mark: 1}}), job.Completed)
+				equal(t, "calls", d.count("a"), 2)
+			})
+		}
 	}
 }
 

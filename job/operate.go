@@ -58,7 +58,14 @@ func (r *Runner) Stop(ctx context.Context, name, id string) (Run, error) {
 
 // Abandon gives up a run that is not running, so that it is never resumed. What it wrote stays.
 func (r *Runner) Abandon(ctx context.Context, name, id string) (Run, error) {
-	return r.order(ctx, name, id, func(l *ledger, t *ticket) error {
+	run, err := r.Status(ctx, name, id)
+	if err == nil {
+		err = r.awaitEndings(ctx, name, func(t *ticket) bool { return t.ID == run.ID })
+	}
+	if err != nil {
+		return Run{}, err
+	}
+	return r.order(ctx, name, run.ID, func(l *ledger, t *ticket) error {
 		switch {
 		case t.Status == Completed:
 			return refuse(ErrConflict, "run %s of %s has completed, so there is nothing to abandon", t.ID, name)
@@ -77,9 +84,6 @@ func (r *Runner) Abandon(ctx context.Context, name, id string) (Run, error) {
 // order changes a run's ticket, and waits until whoever owns the run has acted on that.
 func (r *Runner) order(ctx context.Context, name, id string, change func(*ledger, *ticket) error) (Run, error) {
 	run, err := r.Status(ctx, name, id)
-	if err == nil {
-		err = r.awaitEndings(ctx, name)
-	}
 	if err != nil {
 		return Run{}, err
 	}

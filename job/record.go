@@ -33,9 +33,6 @@ type runRecord struct {
 	OutcomeMask string `json:"outcome_mask,omitempty"`
 }
 
-// ended reports whether the last attempt came to an end that it will not go on from by itself.
-func (r *runRecord) ended() bool { return !r.Status.Going() && !r.Interrupted }
-
 type stepRecord struct {
 	Name    string    `json:"name"`
 	Status  Status    `json:"status"`

@@ -28,7 +28,7 @@ type Seek struct {
 func (r *Runner) Seek(ctx context.Context, name string, seek Seek) (Run, error) {
 	j, err := r.Job(name)
 	if err == nil {
-		err = r.awaitEndings(ctx, name)
+		err = r.awaitEndings(ctx, name, func(t *ticket) bool { return t.Kind == "" })
 	}
 	if err != nil {
 		return Run{}, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/batchd/batchd/step"
@@ -107,7 +108,10 @@ func (r *Runner) paramsOf(ctx context.Context, j Job, req Request) (runRecord, m
 
 // enter puts a run in the ledger, or finds it there.
 func (r *Runner) enter(ctx context.Context, j Job, req Request, wanted ticket) (Run, error) {
-	if err := r.awaitEndings(ctx, j.Name); err != nil {
+	concerns := func(t *ticket) bool {
+		return t.Identity == wanted.Identity || slices.ContainsFunc(t.Cursors, func(c string) bool { return slices.Contains(wanted.Cursors, c) })
+	}
+	if err := r.awaitEndings(ctx, j.Name, concerns); err != nil {
 		return Run{}, err
 	}
 	var a admission
