@@ -40,10 +40,13 @@ func (r *Runner) findEnding(ctx context.Context, name string, concerns func(*tic
 		return nil, err
 	}
 	_, undefined := r.Job(name)
+	serves := undefined == nil && r.isServing()
 	for _, t := range l.value.Tickets {
 		begun := t.Status == Running || t.Status == Queued && t.CutOff > 0
-		attended := undefined == nil && r.isServing() || r.owned(ctx, t.Status, t.Owner)
-		if !begun || !attended || !concerns(t) || r.brokenError(t.ID) != nil {
+		if !begun || !concerns(t) {
+			continue
+		}
+		if attended := serves || r.owned(ctx, t.Status, t.Owner); !attended || r.brokenError(t.ID) != nil {
 			continue
 		}
 		if run, err := r.loadRun(ctx, name, t.ID); err != nil || t.spent(&run) {

@@ -48,7 +48,11 @@ func (r *Runner) Wait(ctx context.Context, name, id string) (Run, error) {
 // Stop stops a run after its chunk in hand, and waits for that. The run then waits for a start, whatever
 // its triggers. An empty id means the current run, as in [Runner.Status].
 func (r *Runner) Stop(ctx context.Context, name, id string) (Run, error) {
-	return r.order(ctx, name, id, func(_ *ledger, t *ticket) error {
+	run, err := r.Status(ctx, name, id)
+	if err != nil {
+		return Run{}, err
+	}
+	return r.order(ctx, name, run, func(_ *ledger, t *ticket) error {
 		if t.Status.Going() && t.Order == "" {
 			t.Order = Stopped
 		}
@@ -65,7 +69,7 @@ func (r *Runner) Abandon(ctx context.Context, name, id string) (Run, error) {
 	if err != nil {
 		return Run{}, err
 	}
-	return r.order(ctx, name, run.ID, func(l *ledger, t *ticket) error {
+	return r.order(ctx, name, run, func(l *ledger, t *ticket) error {
 		switch {
 		case t.Status == Completed:
 			return refuse(ErrConflict, "run %s of %s has completed, so there is nothing to abandon", t.ID, name)
@@ -82,12 +86,8 @@ func (r *Runner) Abandon(ctx context.Context, name, id string) (Run, error) {
 }
 
 // order changes a run's ticket, and waits until whoever owns the run has acted on that.
-func (r *Runner) order(ctx context.Context, name, id string, change func(*ledger, *ticket) error) (Run, error) {
-	run, err := r.Status(ctx, name, id)
-	if err != nil {
-		return Run{}, err
-	}
-	_, err = r.schedule(ctx, name, func(l *ledger) error {
+func (r *Runner) order(ctx context.Context, name string, run Run, change func(*ledger, *ticket) error) (Run, error) {
+	_, err := r.schedule(ctx, name, func(l *ledger) error {
 		t, err := r.ticketOf(ctx, l, name, run.ID)
 		if err != nil {
 			return err
