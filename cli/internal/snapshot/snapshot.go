@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -96,7 +97,7 @@ func relay(ctx context.Context, from, to jetstream.JetStream, name string, repli
 			return err
 		}
 		// An empty piece ends both the snapshot and the restore.
-		if _, err := request(ctx, to.Conn(), restore.Deliver, piece.Data); err != nil || len(piece.Data) == 0 {
+		if err := deliver(ctx, to.Conn(), restore.Deliver, piece.Data); err != nil || len(piece.Data) == 0 {
 			return err
 		}
 		if piece.Reply != "" {
@@ -105,6 +106,20 @@ func relay(ctx context.Context, from, to jetstream.JetStream, name string, repli
 			}
 		}
 	}
+}
+
+// deliver sends a piece again while nobody has received it: the servers of a cluster may learn of the
+// restore's subject later than its client does.
+func deliver(ctx context.Context, conn *nats.Conn, subject string, piece []byte) error {
+	const tries, pause = 100, 50 * time.Millisecond
+	_, err := backoff.Retry(ctx, func() (message, error) {
+		reply, err := request(ctx, conn, subject, piece)
+		if err != nil && !errors.Is(err, nats.ErrNoResponders) {
+			err = backoff.Permanent(err)
+		}
+		return reply, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(pause)), backoff.WithMaxTries(tries))
+	return backoff.LastError(err)
 }
 
 func next(ctx context.Context, pieces *nats.Subscription) (*nats.Msg, error) {
