@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 )
@@ -51,12 +52,18 @@ func Shared(t testing.TB, name string) string {
 	return path
 }
 
+// givenPorts holds what FreePort has returned, since its caller may not be listening yet.
+var givenPorts sync.Map
+
 // FreePort returns a loopback port that nothing listened on a moment ago. It is below the range that
 // systems give to outgoing connections, one of which could otherwise take it first.
 func FreePort(t testing.TB) int {
 	t.Helper()
 	for range 100 {
 		port := 10000 + rand.IntN(22000)
+		if _, given := givenPorts.LoadOrStore(port, true); given {
+			continue
+		}
 		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil && listener.Close() == nil {
 			return port
 		}
